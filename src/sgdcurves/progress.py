@@ -1,0 +1,63 @@
+"""Telling the user, on standard error, how far long work has come."""
+
+import sys
+import time
+
+_QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_LOG_LINES = 10.0
+
+
+def duration(seconds: float) -> str:
+    """A time in the one unit that suits it."""
+    for unit, size in ("days", 86400), ("h", 3600), ("min", 60):
+        if seconds >= 1.5 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+class Progress:
+    """One line that is rewritten on a terminal or in a notebook, and repeated rarely in a log.
+
+    Args:
+        label: What is being done.
+        shown: Whether to write anything. None means only where a person is watching.
+    """
+
+    def __init__(self, label: str, shown: bool | None) -> None:
+        self._live = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+        self._label, self._shown = label, self._live if shown is None else shown
+        self._width = 0
+        self._restart()
+
+    def _restart(self) -> None:
+        self._start = time.monotonic()
+        self._next = self._start + _QUIET_SECONDS
+
+    def update(self, share: float) -> None:
+        """Report the share of the work that is done, and the time left at the pace so far."""
+        if share <= 0:  # nothing has begun, so the time until now says nothing of the pace
+            self._restart()
+        now = time.monotonic()
+        if self._shown and now >= self._next:
+            left = duration((now - self._start) * (1 - share) / share)
+            self._write(f"{self._label}: {share:.0%}, about {left} left")
+            self._next = now + (0.2 if self._live else _SECONDS_BETWEEN_LOG_LINES)
+
+    def say(self, message: str) -> None:
+        """Write a line that stays."""
+        if self._shown:
+            self.close()
+            print(message, file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        """Wipe the rewritten line."""
+        if self._width:
+            print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
+            self._width = 0
+
+    def _write(self, line: str) -> None:
+        if self._live:
+            self._width = max(self._width, len(line))
+            print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)
+        else:
+            print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,41 @@
+"""Short descriptions of the settings behind results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import xarray as xr
+
+from sgdcurves.results.build import settings_of
+
+# Settings that a title leaves out, unless they tell two results apart.
+_MINOR = {"train_rows", "test_rows", "test", "whiten", "keep_classes", "components", "seed"}
+
+
+def describe(results: Sequence[xr.Dataset]) -> tuple[str, list[str]]:
+    """What all the results share, and for each one what sets it apart."""
+    all_settings = [settings_of(result, "model") | settings_of(result, "sgd") for result in results]
+    first = all_settings[0]
+    shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
+    common = {key: value for key, value in first.items() if key in shared - _MINOR}
+    own = [{key: one[key] for key in one if key not in shared} for one in all_settings]
+    plain = {key: value for key, value in common.items() if value or key == "lr"}
+    return _words(plain), [_words(settings) for settings in own]
+
+
+def _words(settings: dict[str, Any]) -> str:
+    return ", ".join(
+        str(value) if key == "kind" else f"{key} = {_short(value)}"
+        for key, value in settings.items()
+    )
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, dict):
+        arguments = (_short(item) for key, item in value.items() if key != "kind")
+        return f"{value.get('kind', '')}({', '.join(arguments)})"
+    if isinstance(value, list):
+        listed = value if len(value) <= 4 else [value[0], "...", value[-1]]
+        return f"[{', '.join(map(_short, listed))}]"
+    return str(value)
