@@ -1,0 +1,1 @@
+"""Vector maths, random variates and the compiled loops. They know no model."""

@@ -1,0 +1,189 @@
+"""Operations on the vector types that no operator spells."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from sgdcurves.kernels.vector_types import (
+    BITS,
+    INDEX,
+    LANES,
+    MASK,
+    SINGLES,
+    WIDTH,
+    WORDS,
+    Vector,
+    shuffle,
+    widen,
+)
+
+
+def _conversion(instruction: str, target: Vector) -> Any:
+    def define(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(values[0], context.get_value_type(target))
+
+        return target(value), emit
+
+    return intrinsic(define)
+
+
+def _call_llvm(builder: Any, name: str, vector: Any) -> Any:
+    size = 64 if vector.type.element == ir.DoubleType() else 32
+    function = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(vector.type, [vector.type]),
+        f"llvm.{name}.v{vector.type.count}f{size}",
+    )
+    return builder.call(function, [vector])
+
+
+def _llvm_function(name: str) -> Any:
+    def define(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _call_llvm(builder, name, values[0])
+
+        return value(value), emit
+
+    return intrinsic(define)
+
+
+# These four keep the 512 bits and change only how they are read.
+as_lanes, as_bits = _conversion("bitcast", LANES), _conversion("bitcast", BITS)
+as_singles, as_words = _conversion("bitcast", SINGLES), _conversion("bitcast", WORDS)
+signed_value = _conversion("sitofp", SINGLES)
+sqrt, floor, absolute = _llvm_function("sqrt"), _llvm_function("floor"), _llvm_function("fabs")
+
+
+@intrinsic
+def halves(typing: Any, singles: Any) -> Any:
+    """Sixteen singles as two `Lanes`."""
+    pair = types.UniTuple(LANES, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        orders = [list(range(start, start + WIDTH)) for start in (0, WIDTH)]
+        parts = [shuffle(builder, values[0], values[0], order) for order in orders]
+        wide = [builder.fpext(part, context.get_value_type(LANES)) for part in parts]
+        return context.make_tuple(builder, pair, wide)
+
+    return pair(SINGLES), emit
+
+
+@intrinsic
+def permuted(typing: Any, vector: Any, order: Any) -> Any:
+    """Lane i is the lane of `vector` that byte i of the integer `order` names."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        small = builder.bitcast(values[1], ir.VectorType(ir.IntType(8), WIDTH))
+        sources = builder.zext(small, context.get_value_type(BITS))
+        result = values[0]
+        for i in range(WIDTH):
+            chosen = builder.extract_element(values[0], builder.extract_element(sources, INDEX(i)))
+            result = builder.insert_element(result, chosen, INDEX(i))
+        return result
+
+    return LANES(LANES, types.int64), emit
+
+
+@intrinsic
+def running_sum(typing: Any, vector: Any) -> Any:
+    """Lane i is the sum of lanes 0 to i."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result, zeros = values[0], ir.Constant(values[0].type, None)
+        for distance in 1, 2, 4:
+            order = [WIDTH + i - distance for i in range(WIDTH)]
+            result = builder.fadd(result, shuffle(builder, zeros, result, order))
+        return result
+
+    return LANES(LANES), emit
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    """The same number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return widen(context, builder, values[0], value, LANES)
+
+    return LANES(value), emit
+
+
+@intrinsic
+def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """Lane by lane, `yes` where the mask holds and `no` elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(
+            values[0],
+            widen(context, builder, values[1], yes, LANES),
+            widen(context, builder, values[2], no, LANES),
+        )
+
+    return LANES(MASK, yes, no), emit
+
+
+@intrinsic
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    """One lane's number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return types.float64(LANES, types.int64), emit
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """The numbers 0 to 7."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.Constant(context.get_value_type(LANES), [float(i) for i in range(WIDTH)])
+
+    return LANES(), emit
+
+
+@intrinsic
+def packed(typing: Any, mask: Any) -> Any:
+    """An integer whose bit i is lane i of the mask."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(MASK), emit
+
+
+@intrinsic
+def rough_inverse_sqrt(typing: Any, value: Any) -> Any:
+    """1/√x in single precision, which is several times as fast."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        singles = ir.VectorType(ir.FloatType(), WIDTH)
+        narrow = _call_llvm(builder, "sqrt", builder.fptrunc(values[0], singles))
+        inverse = builder.fdiv(ir.Constant(singles, [1.0] * WIDTH), narrow)
+        return builder.fpext(inverse, values[0].type)
+
+    return LANES(LANES), emit
+
+
+@intrinsic
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """Σ coefficients[i]·xⁱ by Estrin's scheme, whose steps overlap where Horner's would wait."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        power = values[0]
+        scalars = cgutils.unpack_tuple(builder, values[1])
+        terms = [widen(context, builder, scalar, types.float64, x) for scalar in scalars]
+        while len(terms) > 1:
+            paired = [
+                builder.fadd(low, builder.fmul(high, power, flags=["contract"]), flags=["contract"])
+                for low, high in zip(terms[::2], terms[1::2], strict=False)
+            ]
+            terms = paired + terms[2 * len(paired) :]
+            power = builder.fmul(power, power)
+        return terms[0]
+
+    return x(x, coefficients), emit

@@ -1,0 +1,112 @@
+"""Elementary functions on `Lanes`, to a relative error of about 1e-10."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from sgdcurves.kernels.jit import inline
+from sgdcurves.kernels.lanes import (
+    absolute,
+    as_bits,
+    as_lanes,
+    lane,
+    polynomial,
+    rough_inverse_sqrt,
+    where,
+)
+from sgdcurves.kernels.vector_types import Lanes
+
+
+def fit_polynomial(function: Callable[[float], float], low: float, high: float, degree: int) -> Any:
+    """The power-series coefficients of a near-best polynomial on [low, high]."""
+    series = Chebyshev.interpolate(np.vectorize(function), degree, domain=[low, high])
+    return tuple(series.convert(kind=Polynomial).coef.tolist())
+
+
+def _scaled_tail(t: float) -> float:
+    x = 4 / t - 4
+    return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / t
+
+
+_LOG_2 = math.log(2)
+_EXP = fit_polynomial(math.exp, -_LOG_2 / 2, _LOG_2 / 2, 8)
+_LOG = fit_polynomial(lambda x: math.log1p(x) / x, math.sqrt(0.5) - 1, math.sqrt(2) - 1, 12)
+_SIN = fit_polynomial(
+    lambda square: math.sin(math.pi * math.sqrt(square)) / math.sqrt(square), 0, 0.25, 5
+)
+_TAIL = fit_polynomial(_scaled_tail, 1 / 6, 1, 13)
+
+# exp stops here, at 1e-87, so that its square is not a subnormal number: those are very slow.
+_EXP_FLOOR = -200.0
+# Adding this leaves a number's nearest integer, plus the exponent's bias, in the low bits.
+_ROUNDER = 1.5 * 2.0**52 + 1023
+_ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1, math.sqrt(0.5), 2.0**52]).view(np.int64).tolist()
+_FRACTION = 2**52 - 1
+
+
+@inline
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    """The larger in each lane; a NaN in `a` survives."""
+    return where(a < b, b, a)
+
+
+@inline
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    """The smaller in each lane; a NaN in `a` survives."""
+    return where(a > b, b, a)
+
+
+@inline
+def total(x: Lanes) -> float:
+    """The sum of the lanes."""
+    low = (lane(x, 0) + lane(x, 4)) + (lane(x, 2) + lane(x, 6))
+    return low + ((lane(x, 1) + lane(x, 5)) + (lane(x, 3) + lane(x, 7)))
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """eˣ for x < 709. Below −200 it gives e⁻²⁰⁰."""
+    x = where(x < _EXP_FLOOR, _EXP_FLOOR, x)
+    rounded = x * (1 / _LOG_2) + _ROUNDER
+    rest = x - (rounded - _ROUNDER) * _LOG_2
+    return polynomial(rest, _EXP) * as_lanes(as_bits(rounded) << 52)
+
+
+@inline
+def log(x: Lanes) -> Lanes:
+    """The logarithm of a positive, normal number."""
+    bits = as_bits(x) + (_ONE - _ROOT_HALF)  # so that the mantissa lies between √½ and √2
+    exponent = as_lanes((bits >> 52) | _TWO_TO_52) - (2.0**52 + 1023)
+    rest = as_lanes((bits & _FRACTION) + _ROOT_HALF) - 1.0
+    return exponent * _LOG_2 + rest * polynomial(rest, _LOG)
+
+
+@inline
+def sin_pi(x: Lanes) -> Lanes:
+    """sin(πx) for |x| ≤ ½."""
+    return x * polynomial(x * x, _SIN)
+
+
+@inline
+def inverse_sqrt(x: Lanes) -> Lanes:
+    """1/√x to rounding, for x from 1e-37 to 1e37: one third-order step from single precision."""
+    rough = rough_inverse_sqrt(x)
+    miss = 1.0 - x * rough * rough
+    return rough + rough * miss * (0.5 + 0.375 * miss)
+
+
+@inline
+def normal_density(x: Lanes) -> Lanes:
+    """φ(x)."""
+    return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
+@inline
+def normal_tail(x: Lanes) -> Lanes:
+    """1 − Φ(x), with a small relative error far into the tail."""
+    t = 4.0 / (4.0 + absolute(x))
+    tail = t * polynomial(t, _TAIL) * exp(-0.5 * x * x)
+    return where(x < 0.0, 1.0 - tail, tail)
