@@ -1,0 +1,1 @@
+"""Pure functions of arrays: closures, asymptotic constants and the ODE driver."""
