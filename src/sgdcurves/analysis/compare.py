@@ -1,0 +1,43 @@
+"""Measured against predicted."""
+
+import numpy as np
+import xarray as xr
+
+from sgdcurves.errors import InputError
+from sgdcurves.results.build import check_result
+
+# The variables that describe learning; the rest of a result is bookkeeping or follows from these.
+QUANTITIES = ("error", "loss", "alignment", "residual")
+
+
+def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:
+    """Set one result, averaged over its seeds, against another at the times that they share.
+
+    Returns:
+        A Dataset on `quantity` and `alpha`, with `measured`, `predicted`, their relative
+        `deviation` (measured/predicted − 1), and the `stderr` of `measured` over the seeds. That
+        is NaN for one seed, and zero for a result without seeds.
+    """
+    check_result(measured, "measured")
+    check_result(predicted, "predicted")
+    names = [name for name in QUANTITIES if name in measured and name in predicted]
+    if not names:
+        raise InputError("the two results have no quantity in common; compare the same model")
+    left, right = xr.align(measured[names], predicted[names], join="inner", exclude=["seed"])
+    if left.alpha.size == 0:
+        raise InputError("the two results share no alpha; give both the same until or at")
+    mean, stderr = mean_and_stderr(left.to_dataarray("quantity"))
+    expected, _ = mean_and_stderr(right.to_dataarray("quantity"))
+    deviation = xr.where(mean == expected, 0.0, mean / expected - 1)
+    columns = {"measured": mean, "stderr": stderr, "predicted": expected, "deviation": deviation}
+    return xr.Dataset(columns).drop_attrs()
+
+
+def mean_and_stderr(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """The mean over the seeds that reached each point, and its standard error."""
+    if "seed" not in values.dims:
+        return values.drop_vars("seed", errors="ignore"), xr.zeros_like(values)
+    runs = values.count("seed")
+    mean = values.sum("seed") / runs.where(runs > 0)
+    variance = ((values - mean) ** 2).sum("seed") / (runs * (runs - 1)).where(runs > 1)
+    return mean, xr.apply_ufunc(np.sqrt, variance)

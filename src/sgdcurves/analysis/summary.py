@@ -1,0 +1,34 @@
+"""A simulation and its predictions at a few times."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from sgdcurves.analysis.compare import QUANTITIES, mean_and_stderr
+
+_MOST_TIMES = 5
+
+
+def summary_rows(runs: xr.Dataset, predictions: Mapping[str, xr.Dataset]) -> list[dict[str, Any]]:
+    """A row for each quantity at the last few powers of ten, and at the end.
+
+    A row has `measured` and `stderr`, and for each prediction its value and its `_deviation`.
+    """
+    alpha = runs.alpha.values
+    if alpha.size > _MOST_TIMES:
+        decades = alpha[np.isin(alpha, 10.0 ** np.arange(16))]
+        some = decades if decades.size > 1 else alpha[:: -(alpha.size // -_MOST_TIMES)]
+        alpha = np.union1d(some, alpha[-1])[-_MOST_TIMES:]
+    rows = []
+    for name in (name for name in QUANTITIES if name in runs):
+        means, stderrs = mean_and_stderr(runs[name].sel(alpha=alpha))
+        for time, mean, stderr in zip(alpha, means.values, stderrs.values, strict=True):
+            row = {"quantity": name, "alpha": time, "measured": mean, "stderr": stderr}
+            for source, result in predictions.items():
+                expected = float(result[name].sel(alpha=time))
+                deviation = mean / expected - 1 if expected else np.nan
+                row |= {source: expected, f"{source}_deviation": deviation}
+            rows.append(row)
+    return rows

@@ -1,0 +1,103 @@
+"""Checking a user's rows and labels, and numbering the classes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdcurves import checks
+from sgdcurves.errors import InputError
+
+MAX_MAGNITUDE = 1e30
+_ROWS_PER_CHECK = 4096
+
+
+class Labelled(NamedTuple):
+    """A table of real numbers, and a label for each row."""
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+
+
+def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
+    """Flatten images into rows, and refuse what cannot be learned from. Nothing is copied."""
+    features, labels = _table(x, f"{prefix}features"), _labels(y, f"{prefix}labels")
+    if len(features) != len(labels):
+        raise InputError(
+            f"there are {len(features):,} rows of {prefix}features but {len(labels):,} labels; "
+            "give one label for each row"
+        )
+    if features.dtype.kind == "f":
+        for start in range(0, len(features), _ROWS_PER_CHECK):
+            part = features[start : start + _ROWS_PER_CHECK]
+
+            for row, column in np.argwhere(~(np.abs(part) <= np.float64(MAX_MAGNITUDE)))[:1]:
+                value = "NaN" if np.isnan(part[row, column]) else f"{part[row, column]:g}"
+                raise InputError(
+                    f"row {start + row} of the {prefix}features (counted from 0) has {value} in "
+                    f"column {column}; drop or mend that row"
+                )
+    return Labelled(features, labels)
+
+
+def chosen_classes(present: NDArray[Any], wanted: Any) -> NDArray[Any]:
+    """Those of the sorted labels `present` that `wanted` names, as values or as text."""
+    if isinstance(wanted, str) or not np.iterable(wanted):
+        raise InputError(f"keep_classes must be a list of labels, not {checks.shown(wanted)}")
+    values = present.tolist()
+    places = {str(value): i for i, value in enumerate(values)} | {
+        v: i for i, v in enumerate(values)
+    }
+    wanted = [label.item() if hasattr(label, "item") else label for label in wanted]
+    for label in wanted:
+        if not isinstance(label, str | int | float) or label not in places:
+            known = ", ".join(map(repr, values[:20])) + (", …" if len(values) > 20 else "")
+            raise InputError(
+                f"keep_classes names {checks.shown(label)}, but the labels are {known}"
+            )
+    return present[sorted({places[label] for label in wanted})]
+
+
+def _table(x: Any, name: str) -> NDArray[Any]:
+    try:
+        table = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
+        if table.dtype.kind == "O":
+            table = table.astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"the {name} must be numbers, in rows of one length") from None
+    if table.dtype.kind not in "fiub":
+        raise InputError(f"the {name} must be real numbers, not {table.dtype}")
+    if table.ndim < 2 or table.size == 0:
+        raise InputError(f"the {name} must have rows and columns, but their shape is {table.shape}")
+    return table.reshape(len(table), -1)
+
+
+def _labels(y: Any, name: str) -> NDArray[Any]:
+    try:
+        labels = np.asarray(y)
+    except ValueError:
+        raise InputError(f"the {name} must be one value for each row") from None
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise InputError(
+            f"the {name} must be one value for each row, but their shape is {labels.shape}; "
+            "turn one-hot labels into classes with argmax"
+        )
+    if labels.dtype.kind in "OT":
+        for row, label in enumerate(labels):
+            if not isinstance(label, str | bytes | int | float | np.generic) or label != label:
+                raise InputError(f"row {row} of the {name} (counted from 0) is missing; drop it")
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "S":
+        return np.char.decode(labels, "utf-8", "backslashreplace")
+    if labels.dtype.kind == "f":
+        for row in np.flatnonzero(~(np.abs(labels) <= 2**53) | (labels != np.rint(labels)))[:1]:
+            raise InputError(
+                f"row {row} of the {name} (counted from 0) is {labels[row]:g}; "
+                "labels must be whole numbers or text"
+            )
+        return labels.astype(np.int64)
+    if labels.dtype.kind not in "iubU":
+        raise InputError(f"the {name} must be whole numbers or text, not {labels.dtype}")
+    return labels

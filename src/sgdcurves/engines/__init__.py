@@ -1,0 +1,1 @@
+"""Starting runs, driving the compiled loops and measuring on the way."""

@@ -1,0 +1,1 @@
+"""What is learned: each model's settings, update rule, observables and theory."""

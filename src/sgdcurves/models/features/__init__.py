@@ -1,0 +1,1 @@
+"""A softmax head on the user's rows."""

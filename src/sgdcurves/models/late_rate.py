@@ -1,0 +1,45 @@
+"""How a schedule ends, which decides the late-time law that applies."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sgdcurves.errors import UnsupportedError
+from sgdcurves.models.base import Floats
+from sgdcurves.schedules import Schedule, pieces
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+def decay_exponent(schedule: Schedule) -> float:
+    """γ, where the rate ends as α^(−γ). Refuses the schedules under which learning stops."""
+    last = pieces(schedule)[-1]
+    if last.lr == 0:
+        raise UnsupportedError(
+            f"no late-time law applies: the rate is zero from alpha = {last.start:g} on, so "
+            "learning stops there; solve gives the exact curve"
+        )
+    exponent = last.change if last.shape == "power" else 0.0
+    if exponent > 1:
+        raise UnsupportedError(
+            f"no late-time law applies: with exponent {exponent:g} > 1 the rate has a finite "
+            "integral, so the error stops at a floor; solve gives the exact curve"
+        )
+    return exponent
+
+
+def accumulated(function: Callable[[float], float], schedule: Schedule, alpha: Floats) -> Floats:
+    """∫ function(η) dα from zero to each `alpha`, for a schedule made of straight pieces."""
+    totals, before = np.zeros(alpha.shape), 0.0
+    for piece in pieces(schedule):
+        inside = np.flatnonzero((piece.start <= alpha) & (alpha < piece.end))
+        spans = np.append(alpha[inside], min(piece.end, alpha[-1])) - piece.start
+        if piece.change == 0:
+            parts = spans * function(piece.lr)
+        else:
+            rates = piece.rate(piece.start + np.outer(spans, (_NODES + 1) / 2))
+            parts = spans * (np.vectorize(function)(rates) @ _WEIGHTS) / 2
+        totals[inside], before = before + parts[:-1], before + parts[-1]
+        if piece.end > alpha[-1]:
+            break
+    return totals

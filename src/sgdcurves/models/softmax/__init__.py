@@ -1,0 +1,1 @@
+"""The softmax teacher and student of Kühn et al."""

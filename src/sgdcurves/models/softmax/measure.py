@@ -1,0 +1,146 @@
+"""The test error and loss of given weights, to a relative precision however small they are.
+
+Plain sampling would need 1e9 examples to resolve an error of 1e-5. Here each draw keeps its top
+teacher class, and that class's field x is redrawn above the runner-up's with all else fixed. The
+logits are linear in x, so the student is right on an interval: the error is a difference of Φ.
+The loss is sampled at a gap drawn on the boundary layer's own scale. Each draw is used with both
+signs of the residual noise.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdcurves.kernels.jit import inline, kernel
+from sgdcurves.kernels.lanes import spread, sqrt, where
+from sgdcurves.kernels.memory import Pointer, gather, load, pointer, shifted, store, vectors
+from sgdcurves.kernels.variates import OVERRUN, Stream, draw_normal, generators, uniform_pair
+from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, normal_density, normal_tail
+from sgdcurves.kernels.vector_types import WIDTH, Lanes
+from sgdcurves.models.base import Floats
+
+# Drawing stops below this relative standard error: under 1%, with room for its own uncertainty.
+PRECISION = 0.008
+_DRAWS_PER_ROUND = 33 * OVERRUN  # not a power of two, whose rows would collide in the cache
+_MAX_ROUNDS = 1000
+_FAR = 40.0  # beyond any normal variate
+_THIN = 1e-3  # below this width, the midpoint rule is better than a difference of Φ
+
+
+def error_and_loss(
+    overlaps: Floats, factor: Floats, alignment: float, residual: float, seed: int
+) -> dict[str, float]:
+    """The error and loss of the logits M·u + F·z, and their standard errors.
+
+    A seed uses the same draws at every α, so its curve has no jitter from measuring.
+    """
+    classes = len(overlaps)
+    generator = generators([seed], Stream.MEASUREMENT)
+    normals = np.empty((classes + factor.shape[1], _DRAWS_PER_ROUND))
+    values = np.empty((2, _DRAWS_PER_ROUND))
+    steepness = max(alignment, 0.0) / (1.5 + 1.5 * math.sqrt(residual))
+    sums, squares = np.zeros(2), np.zeros(2)
+    for rounds in range(1, _MAX_ROUNDS + 1):
+        draw_normal(generator, normals)
+        u, z = normals[:classes], normals[classes:]
+        _score(overlaps, u, overlaps @ u, factor @ z, steepness, generator, values)
+        sums += values.sum(axis=1)
+        squares += np.einsum("ij,ij->i", values, values)
+        draws = rounds * _DRAWS_PER_ROUND
+        means = sums / draws
+        stderrs = np.sqrt(np.maximum(squares / draws - means**2, 0.0) / (draws - 1))
+        if (stderrs <= PRECISION * means).all():
+            break
+    names = "error", "loss", "error_stderr", "loss_stderr"
+    return dict(zip(names, [*means, *stderrs], strict=True))
+
+
+@kernel
+def _score(
+    overlaps: Floats,
+    fields: Floats,
+    signal: Floats,
+    noise: Floats,
+    steepness: float,
+    generator: NDArray[np.uint64],
+    values: Floats,
+) -> None:
+    """Write each draw's estimate of the error and of the loss."""
+    classes, draws = fields.shape
+    for start in range(0, draws, WIDTH):
+        label, top, second = _top_two(shifted(pointer(fields), start), classes, draws)
+        # Robert's best exponential rate for a normal tail, plus the rate at which the loss falls.
+        rate = 0.5 * (second + sqrt(second * second + 4.0)) + steepness
+        uniform = uniform_pair(vectors(pointer(generator)))[0]
+        gap = -log(uniform) / rate
+        own_signal = spread(0.0)
+        own_noise = spread(0.0)
+        for a in range(classes):
+            own_signal = where(label == a, load(pointer(signal), a * draws + start), own_signal)
+            own_noise = where(label == a, load(pointer(noise), a * draws + start), own_noise)
+        own_slope = gather(pointer(overlaps), label * (classes + 1))
+        plus = minus = (spread(0.0), spread(_FAR), spread(0.0), spread(0.0))
+        for a in range(classes):
+            # The label's lead over class a is lead ± jitter + slope·gap.
+            slope = own_slope - gather(shifted(pointer(overlaps), a * classes), label)
+            lead = own_signal - load(pointer(signal), a * draws + start) - slope * (top - second)
+            jitter = own_noise - load(pointer(noise), a * draws + start)
+            lead = where(label == a, 1e300, lead)
+            plus = _with_rival(plus, lead + jitter, slope, gap)
+            minus = _with_rival(minus, lead - jitter, slope, gap)
+        scale = 0.5 / normal_tail(second)
+        wrong = _wrong_mass(second, plus[0], plus[1]) + _wrong_mass(second, minus[0], minus[1])
+        loss = _loss(plus[2], plus[3]) + _loss(minus[2], minus[3])
+        weight = normal_density(second + gap) / (rate * uniform)
+        store(pointer(values), start, scale * wrong)
+        store(pointer(values), draws + start, scale * weight * loss)
+
+
+@inline
+def _top_two(u: Pointer, classes: int, stride: int) -> tuple[Lanes, Lanes, Lanes]:
+    label, top, second = spread(0.0), load(u, 0), spread(-math.inf)
+    for a in range(1, classes):
+        field = load(u, a * stride)
+        label = where(field > top, a, label)
+        second = maximum(second, minimum(top, field))
+        top = maximum(top, field)
+    return label, top, second
+
+
+@inline
+def _with_rival(
+    so_far: tuple[Lanes, Lanes, Lanes, Lanes], lead: Lanes, slope: Lanes, gap: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Add a rival to the gaps at which the student is right, and to the softmax's denominator.
+
+    The rivals' part of that denominator is kept as e^peak·rest, so that it cannot overflow.
+    """
+    low, high, peak, rest = so_far
+    rising = slope >= 0.0
+    crossing = -lead / where(rising, slope + 1e-300, slope)
+    low = where(rising, maximum(low, crossing), low)
+    high = where(rising, high, minimum(high, crossing))
+    excess = -(lead + slope * gap) - peak
+    higher = excess > 0.0
+    term = exp(where(higher, -excess, excess))
+    return (
+        low,
+        high,
+        where(higher, peak + excess, peak),
+        where(higher, rest * term + 1.0, rest + term),
+    )
+
+
+@inline
+def _loss(peak: Lanes, rest: Lanes) -> Lanes:
+    return peak + log(exp(-peak) + rest)
+
+
+@inline
+def _wrong_mass(second: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    """The normal mass above `second` whose gap lies outside (low, high)."""
+    low = minimum(low, spread(_FAR))
+    thin = low * normal_density(second + 0.5 * low)
+    below = where(low < _THIN, thin, normal_tail(second) - normal_tail(second + low))
+    return below + normal_tail(second + maximum(low, high))

@@ -1,0 +1,1 @@
+"""The three questions: simulate, solve and asymptote."""

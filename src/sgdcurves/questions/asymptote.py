@@ -1,0 +1,79 @@
+"""The late-time closed form, and the time from which it can be trusted."""
+
+import math
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from sgdcurves.models.base import Floats, Model
+from sgdcurves.optimizer import SGD
+from sgdcurves.questions.solve import solve
+from sgdcurves.questions.support import require
+from sgdcurves.results.build import build_result
+from sgdcurves.results.grid import MAX_ALPHA, alpha_grid
+
+TOLERANCE = 0.05
+# The law is checked this far whatever was asked, so a short run still learns when it would hold.
+HORIZON = 1e12
+
+
+def asymptote(
+    model: Model, sgd: SGD, until: float | None = None, *, at: ArrayLike | None = None
+) -> xr.Dataset:
+    """The paper's late-time law. `until` and `at` are as in `simulate`.
+
+    Returns:
+        A Dataset on `alpha`. Its attribute `valid_from` is the α from which every variable stays
+        within 5% of `solve`, or infinity if that is not so by α = 1e12. Each variable has its own
+        `valid_from`, and an `exponent` if it is a power of α.
+
+    Raises:
+        UnsupportedError: If no law applies: the rate reaches zero, or decays faster than 1/α.
+    """
+    require("asymptote", model, sgd)
+    alpha = alpha_grid(until, at)
+    law = model._law(sgd, alpha)
+    checked = _checked_times(sgd, alpha[-1])
+    exact, predicted = solve(model, sgd, at=checked), model._law(sgd, checked).curves
+    starts = {name: _valid_from(checked, predicted[name], exact[name].values) for name in predicted}
+    variables = {}
+    for name, values in law.curves.items():
+        exponent = {"exponent": law.exponents[name]} if name in law.exponents else {}
+        variables[name] = "alpha", values, {"valid_from": starts[name], **exponent}
+    notes = [_validity(law.name, starts, checked[-1]), *law.notes]
+    attributes: dict[str, str | float] = {"law": law.name, "valid_from": max(starts.values())}
+    return build_result("asymptote", model._settings(), sgd, alpha, variables, notes, **attributes)
+
+
+def _checked_times(sgd: SGD, until: float) -> Floats:
+    """A logarithmic grid, begun again at the last breakpoint, where a law is last upset."""
+    breakpoints = np.array(sgd._schedule.breakpoints)
+    last = breakpoints.max(initial=0.0)
+    horizon = min(max(HORIZON, until, 1e3 * last), MAX_ALPHA)
+    grid = np.geomspace(1e-3, horizon, round(15 * math.log10(horizon / 1e-3)) + 1)
+    times = np.unique(np.concatenate([grid, breakpoints, last + grid[grid < last]]))
+    return times[times <= horizon]
+
+
+def _valid_from(alpha: Floats, predicted: Floats, exact: Floats) -> float:
+    """Where the relative gap last falls to the tolerance, rounded up to two digits."""
+    excess = np.abs(predicted / np.maximum(exact, 1e-200) - 1) - TOLERANCE
+    outside = np.flatnonzero(excess > 0)
+    if outside.size == 0:
+        return float(alpha[0])
+    last = outside[-1]
+    if last == alpha.size - 1:
+        return math.inf
+    share = 1 + excess[last + 1] / (excess[last] - excess[last + 1])
+    crossing = alpha[last] + share * (alpha[last + 1] - alpha[last])
+    unit = 10.0 ** (math.floor(math.log10(crossing)) - 1)
+    return float(f"{math.ceil(crossing / unit) * unit:.2g}")
+
+
+def _validity(law: str, starts: dict[str, float], horizon: float) -> str:
+    def when(start: float) -> str:
+        return f"from alpha = {start:g}" if start < math.inf else f"not by alpha = {horizon:g}"
+
+    each = ", ".join(f"{name} {when(start)}" for name, start in starts.items())
+    return f"The law for a {law} is within {TOLERANCE:.0%} of the exact theory: {each}."

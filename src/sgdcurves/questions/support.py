@@ -1,0 +1,47 @@
+"""Which model answers which question, collected from the models' own declarations."""
+
+from typing import Any
+
+from sgdcurves import checks
+from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.models.base import Model
+from sgdcurves.models.features.model import Features
+from sgdcurves.models.softmax.model import Softmax
+from sgdcurves.optimizer import SGD
+
+MODELS: tuple[type[Model], ...] = (Softmax, Features)
+QUESTIONS = ("simulate", "solve", "asymptote")
+ENGINES = ("overlaps", "weights")
+
+
+def require(question: str, model: Any, sgd: Any) -> None:
+    """Refuse a question that this model cannot answer, and say what it can."""
+    if not isinstance(model, Model):
+        names = ", ".join(known.__name__ for known in MODELS)
+        raise InputError(f"model must be one of {names}; not {checks.shown(model)}")
+    if not isinstance(sgd, SGD):
+        raise InputError(f"sgd must be an SGD, such as SGD(lr=1.0); not {checks.shown(sgd)}")
+    if question not in model._support.questions:
+        raise UnsupportedError(
+            f"{question} has no answer for {type(model).__name__}; "
+            f"use {' or '.join(model._support.questions)}"
+        )
+
+
+def require_engine(engine: Any, model: Model) -> None:
+    """Refuse an engine that is unknown, or that cannot run this model."""
+    checks.choice("engine", engine, ("auto", *ENGINES))
+    if engine not in ("auto", *model._support.engines):
+        raise UnsupportedError(
+            f"the {engine} engine cannot run {type(model).__name__}; "
+            f"use {' or '.join(model._support.engines)}"
+        )
+
+
+def support_table() -> str:
+    """The manual's table, in Markdown."""
+    lines = [["Model", *(f"`{name}`" for name in QUESTIONS), "Engines"], ["---"] * 5]
+    for model in MODELS:
+        answers = ["yes" if name in model._support.questions else "no" for name in QUESTIONS]
+        lines.append([f"`{model.__name__}`", *answers, ", ".join(model._support.engines)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
