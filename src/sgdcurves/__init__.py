@@ -1,0 +1,72 @@
+"""How fast online SGD learns, and why.
+
+The names in `__all__` are the public interface; every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sgdcurves.version import __version__
+
+if TYPE_CHECKING:
+    from sgdcurves import schedules
+    from sgdcurves.analysis.compare import compare
+    from sgdcurves.data.readers import read_features
+    from sgdcurves.errors import InputError, Interrupted, UnsupportedError
+    from sgdcurves.models.features.model import Features
+    from sgdcurves.models.softmax.model import Softmax
+    from sgdcurves.optimizer import SGD
+    from sgdcurves.plots.curves import plot
+    from sgdcurves.questions.asymptote import asymptote
+    from sgdcurves.questions.simulate import simulate
+    from sgdcurves.questions.solve import solve
+    from sgdcurves.results.storage import load, save
+
+__all__ = [
+    "SGD",
+    "Features",
+    "InputError",
+    "Interrupted",
+    "Softmax",
+    "UnsupportedError",
+    "__version__",
+    "asymptote",
+    "compare",
+    "load",
+    "plot",
+    "read_features",
+    "save",
+    "schedules",
+    "simulate",
+    "solve",
+]
+
+# Each name is imported on first use, so that `sgdcurves --help` waits for no heavy library.
+_HOMES = {
+    "SGD": "optimizer",
+    "Features": "models.features.model",
+    "InputError": "errors",
+    "Interrupted": "errors",
+    "Softmax": "models.softmax.model",
+    "UnsupportedError": "errors",
+    "asymptote": "questions.asymptote",
+    "compare": "analysis.compare",
+    "load": "results.storage",
+    "plot": "plots.curves",
+    "read_features": "data.readers",
+    "save": "results.storage",
+    "simulate": "questions.simulate",
+    "solve": "questions.solve",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "schedules":
+        return import_module("sgdcurves.schedules")
+    if name in _HOMES:
+        return getattr(import_module(f"sgdcurves.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'sgdcurves' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

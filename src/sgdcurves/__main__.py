@@ -1,0 +1,3 @@
+from sgdcurves.cli.main import main
+
+main()

@@ -1,0 +1,118 @@
+"""The course of `sgdcurves run`, whatever the model: ask, save, print and draw."""
+
+import math
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+import sgdcurves as sg
+from sgdcurves.analysis.summary import summary_rows
+from sgdcurves.cli.flags import OutputFlags
+from sgdcurves.cli.folder import room_for_matplotlib
+from sgdcurves.cli.printing import print_json, print_notes, print_table
+from sgdcurves.cli.run_files import FIGURES, RESULTS, RUN_FILES
+from sgdcurves.models.base import Model
+from sgdcurves.results.build import settings_of
+from sgdcurves.results.labels import describe
+
+
+def run_experiment(
+    model: Model, sgd: sg.SGD, times: dict[str, Any], keywords: dict[str, Any], output: OutputFlags
+) -> None:
+    """The simulation is saved first, so that nothing after it can lose it."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes too
+            runs = sg.simulate(model, sgd, **times, **keywords, progress=True)
+    except sg.Interrupted as stop:
+        _keep_partial(stop.result, output)
+        raise
+    files = _save_simulation(runs, output.out)
+    predictions, refusals = {}, []
+    questions = {
+        "theory": ("solve", lambda: sg.solve(model, sgd, **times, progress=True)),
+        "law": ("asymptote", lambda: sg.asymptote(model, sgd, **times)),
+    }
+    for name, (question, ask) in questions.items():
+        if question in model._support.questions:
+            try:
+                predictions[name] = ask()
+                files += _save(predictions[name], output.out, name)
+            except sg.UnsupportedError as refusal:
+                refusals.append(f"{str(refusal)[0].upper()}{str(refusal)[1:]}.")
+    with room_for_matplotlib(output.out):
+        from sgdcurves.plots.style import save_figure
+
+        figure = sg.plot(runs, *predictions.values())
+        for name in FIGURES:
+            save_figure(figure, output.out / name)
+    _report(runs, predictions, refusals, [*files, *FIGURES], output)
+
+
+def _keep_partial(runs: xr.Dataset | None, output: OutputFlags) -> None:
+    if runs is None:
+        print("No point had been reached, so nothing was written.", file=sys.stderr)
+        return
+    files = _save_simulation(runs, output.out)
+    # Drawing would take longer than someone who pressed Ctrl-C wants to wait.
+    _report(runs, {}, [f"To draw these points: sgdcurves plot {output.out}"], files, output)
+
+
+def _save_simulation(runs: xr.Dataset, folder: Path) -> list[str]:
+    files = _save(runs, folder, RESULTS[0])
+    for name in set(RUN_FILES) - set(files):  # an overwritten run's files must not pass for ours
+        (folder / name).unlink(missing_ok=True)
+    return files
+
+
+def _save(result: xr.Dataset, folder: Path, stem: str) -> list[str]:
+    names = [f"{stem}.nc", f"{stem}.csv"]
+    for name in names:
+        sg.save(result, folder / name)
+    return names
+
+
+def _report(
+    runs: xr.Dataset,
+    predictions: dict[str, xr.Dataset],
+    remarks: list[str],
+    files: list[str],
+    output: OutputFlags,
+) -> None:
+    rows = summary_rows(runs, predictions)
+    noted = [line for result in (runs, *predictions.values()) for line in result.notes.splitlines()]
+    if output.json:
+        print_json(
+            {
+                "model": settings_of(runs, "model"),
+                "sgd": settings_of(runs, "sgd"),
+                "engine": runs.engine,
+                "seeds": runs.seed.values,
+                "partial": bool(runs.partial),
+                "table": rows,
+                "valid_from": predictions["law"].valid_from if "law" in predictions else None,
+                "notes": noted + remarks,
+                "files": [output.out / name for name in files],
+            }
+        )
+        return
+    count = runs.sizes["seed"]
+    print(f"{describe([runs])[0]}; {count} seed{'s' * (count != 1)}, {runs.engine} engine\n")
+    header = ["", "alpha", "measured", "std. error"]
+    header += [title for name in predictions for title in (name, "off by")]
+    print_table(header, [_cells(row, list(predictions)) for row in rows])
+    print()
+    print_notes([*noted, *remarks, f"Wrote to {output.out}: {', '.join(files)}"])
+
+
+def _cells(row: dict[str, Any], sources: list[str]) -> list[str]:
+    def written(value: float, form: str) -> str:
+        return format(value, form) if math.isfinite(value) else "-"
+
+    cells = [row["quantity"], f"{row['alpha']:g}"]
+    cells += [written(row["measured"], "#.4g"), written(row["stderr"], ".2g")]
+    for name in sources:
+        cells += [written(row[name], "#.4g"), written(row[f"{name}_deviation"], "+.1%")]
+    return cells

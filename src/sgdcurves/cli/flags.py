@@ -1,0 +1,80 @@
+"""Flags that several commands share, and the readers of their values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, Token
+
+from sgdcurves.errors import InputError
+
+
+def number(flag: str, text: str) -> int | float:
+    """An integer where the text is one, so that large seeds keep every digit."""
+    for kind in int, float:
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    raise InputError(f"{flag} takes a number, not {text!r}")
+
+
+def words(text: str) -> list[str]:
+    """The items of a comma-separated list."""
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def numbers(flag: str, text: str) -> list[Any]:
+    return [number(flag, word) for word in words(text)]
+
+
+def _unrounded(kind: Any, tokens: Sequence[Token]) -> int | float:
+    # cyclopts would round 2.7 to 3. The library refuses it, with the reason.
+    return number(tokens[0].keyword or "this", tokens[0].value)
+
+
+def _joined(kind: Any, tokens: Sequence[Token]) -> list[str]:
+    return [word for token in tokens for word in words(token.value)]
+
+
+Count = Annotated[int, Parameter(converter=_unrounded)]
+OptionalCount = Annotated[int | None, Parameter(converter=_unrounded)]
+Words = Annotated[list[str] | None, Parameter(converter=_joined, consume_multiple=True)]
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class OutputFlags:
+    out: Path = Path("results")
+    """The folder to write to."""
+    overwrite: bool = False
+    """Replace results that are already there."""
+    json: bool = False
+    """Print JSON in place of the table."""
+
+
+@Parameter(name="*", group="Simulation")
+@dataclass(frozen=True, kw_only=True)
+class RunFlags:
+    at: Words = None
+    """Your own times to measure at, in place of --until: 10,100,1000."""
+    seeds: str = "6"
+    """How many runs, or a list of seeds: 4,9,2. End a list of one with a comma."""
+    engine: str = "auto"
+    """overlaps, weights, or auto for the cheaper."""
+    skip: Annotated[bool, Parameter(negative="--no-skip")] = True
+    """Leave out the examples that teach nothing."""
+    threads: OptionalCount = None
+    """How many threads to use; by default, all cores."""
+
+    def times(self, until: float | None, default: float) -> dict[str, Any]:
+        """The keywords `until` and `at`."""
+        if self.at is None:
+            return {"until": default if until is None else until}
+        return {"until": until, "at": [number("--at", word) for word in self.at]}
+
+    def keywords(self) -> dict[str, Any]:
+        """The other keywords of `simulate`."""
+        seeds = (numbers if "," in self.seeds else number)("--seeds", self.seeds)
+        return {"seeds": seeds, "engine": self.engine, "skip": self.skip, "threads": self.threads}

@@ -1,0 +1,36 @@
+"""The folder that a command writes to."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sgdcurves.errors import InputError
+
+
+def claim(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Before any work: refuse a folder that cannot be written, or that holds one of these files."""
+    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file, not a folder; choose another --out")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"cannot write in {existing}; choose another --out")
+    for name in names:
+        if not overwrite and (folder / name).exists():
+            raise InputError(f"{folder / name} exists; choose another --out, or add --overwrite")
+
+
+@contextlib.contextmanager
+def room_for_matplotlib(folder: Path) -> Iterator[None]:
+    """Matplotlib will not start without a writable folder. Lend it one if the home has none."""
+    if "MPLCONFIGDIR" in os.environ or os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".matplotlib-", dir=folder) as room:
+        os.environ["MPLCONFIGDIR"] = room
+        try:
+            yield
+        finally:
+            del os.environ["MPLCONFIGDIR"]

@@ -1,0 +1,62 @@
+"""The entry point: the list of commands, and how each kind of ending looks."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from sgdcurves.cli import plot, run
+from sgdcurves.errors import InputError
+from sgdcurves.version import __version__
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = App(
+    name="sgdcurves",
+    help="How fast online SGD learns, and why: simulation, exact theory and late-time laws.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+app.command(run.app)
+app.command(plot.plot)
+
+
+def execute(arguments: list[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        return _fail(f"{str(error).rstrip('.')} (see --help)", BAD_INPUT)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except MemoryError:
+        return _fail("this machine ran out of memory; ask for less at a time", BAD_INPUT)
+    except BrokenPipeError:  # the reader has what it wanted, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        return _fail(str(error), BAD_INPUT)
+
+
+def main() -> NoReturn:
+    # A cluster's polite kill keeps the points reached, as Ctrl-C does.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(execute(sys.argv[1:]))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)  # a worker may be inside the compiler, and cannot be shut down
+
+
+def _fail(message: str, status: int) -> int:
+    print("sgdcurves: error:", *message.split(), file=sys.stderr)
+    return status

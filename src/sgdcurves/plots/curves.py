@@ -1,0 +1,183 @@
+"""Learning curves: simulation, exact theory and late-time law on the same logarithmic axes."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from sgdcurves.analysis.compare import QUANTITIES, mean_and_stderr
+from sgdcurves.errors import InputError
+from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, literal, panels, plain_ticks, power_label
+from sgdcurves.results.build import check_result, settings_of
+from sgdcurves.results.labels import describe
+
+_AXIS_LABELS = {
+    "error": r"test error $\epsilon_g$",
+    "loss": r"test loss $\mathcal{L}_g$",
+    "alignment": r"alignment $D$",
+    "residual": r"residual $\Delta$",
+}
+_STYLES: dict[str, dict[str, Any]] = {
+    "simulate": {"marker": "o", "markersize": 2.8, "linestyle": "none", "zorder": 3},
+    "solve": {"linewidth": 1.1, "zorder": 4},
+    "asymptote": {"linewidth": 1.1, "linestyle": (0, (4, 2)), "zorder": 5},
+}
+_NAMES = {"simulate": "simulation", "solve": "exact theory", "asymptote": "late-time law"}
+# With one setting, colour is free to tell the three questions apart.
+_LONE_COLOURS = {"simulate": COLOURS[0], "solve": "black", "asymptote": COLOURS[1]}
+_BAND_OPACITY = 0.22
+_FIRST_PASS: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": ":"}
+
+
+def plot(
+    *results: xr.Dataset,
+    quantities: str | Sequence[str] | None = None,
+    axes: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw results together. Those with the same settings share a colour.
+
+    A simulation is its mean over the seeds, in a band from the lowest seed to the highest. A law
+    carries its slope, and is faint where it is not yet within 5% of the exact theory.
+
+    Args:
+        results: Results of `simulate`, `solve` or `asymptote`.
+        quantities: The variables to draw, a panel for each; by default, the main ones.
+        axes: Your own axes, one for each quantity. The legend then goes inside the first.
+    """
+    names = _chosen_quantities(results, quantities)
+    title, labels = describe(results)
+    settings = list(dict.fromkeys(labels))
+    colours = [
+        COLOURS[settings.index(label) % len(COLOURS)]
+        if len(settings) > 1
+        else _LONE_COLOURS[_question(result)]
+        for result, label in zip(results, labels, strict=True)
+    ]
+    figure, targets = panels(len(names)) if axes is None else _own_axes(axes, len(names))
+    for ax, name in zip(targets, names, strict=True):
+        _draw_panel(ax, name, [(r, c) for r, c in zip(results, colours, strict=True) if name in r])
+    key = _legend(results, labels, colours)
+    if axes is not None:
+        targets[0].legend(key.values(), key.keys(), fontsize=7, frameon=False)
+        return figure
+    width = figure.get_figwidth()
+    columns = max(1, min(len(key), int(13 * width / (6 + np.mean([len(name) for name in key])))))
+    place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
+    figure.legend(key.values(), key.keys(), fontsize=9, frameon=False, **place)
+    if any(result.attrs.get("partial") for result in results):
+        title += " (partial: interrupted)"
+    figure.suptitle(literal(textwrap.fill(title, int(12 * width))), fontsize=10)
+    return figure
+
+
+def _question(result: xr.Dataset) -> str:
+    asked = result.attrs.get("question")
+    return asked if asked in _STYLES else "simulate"
+
+
+def _chosen_quantities(results: Sequence[xr.Dataset], wanted: Any) -> list[str]:
+    if not results:
+        raise InputError("plot needs at least one result")
+    for result in results:
+        check_result(result, "each thing to plot")
+    curves = [
+        str(name)
+        for result in results
+        for name, data in result.data_vars.items()
+        if "alpha" in data.dims and set(data.dims) <= {"seed", "alpha"}
+    ]
+    if wanted is None:
+        wanted = [name for name in QUANTITIES if name in curves] or curves[:1]
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    if not names or not set(names) <= set(curves):
+        known = ", ".join(dict.fromkeys(curves)) or "none"
+        raise InputError(f"cannot draw {names}; the curves in these results are: {known}")
+    return names
+
+
+def _own_axes(axes: Any, count: int) -> tuple[Figure, list[Axes]]:
+    targets = list(np.ravel(axes))
+    if len(targets) != count:
+        raise InputError(f"there are {count} quantities but {len(targets)} axes; name quantities")
+    return targets[0].figure, targets
+
+
+def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> None:
+    timed = [(result.sel(alpha=result.alpha > 0), colour) for result, colour in drawn]
+    laws = [pair for pair in timed if _question(pair[0]) == "asymptote"]
+    others = [pair for pair in timed if _question(pair[0]) != "asymptote"]
+    means = [mean_and_stderr(result[name])[0].values for result, _ in others or laws]
+    values = np.concatenate(means)
+    # A few values at or below zero are an early alignment, or an error with no mistakes left.
+    logarithmic = np.count_nonzero(values > 0) > 0.5 * np.isfinite(values).sum()
+    ax.set(xscale="log", xlabel=ALPHA_LABEL, ylabel=_AXIS_LABELS.get(name, literal(name)))
+    if logarithmic:
+        ax.set_yscale("log")
+    for (result, colour), mean in zip(others, means, strict=False):
+        shown = np.where(mean > 0, mean, np.nan) if logarithmic else mean
+        ax.plot(result.alpha, shown, color=colour, **_STYLES[_question(result)])
+    # The limits follow the means: a band may touch zero, and a law may start far away.
+    if logarithmic:
+        low, high = np.nanmin(values[values > 0]), np.nanmax(values[np.isfinite(values)])
+        room = max(1.3, (high / low) ** 0.08)
+        ax.set_ylim(low / room, high * room)
+        if high < 30 * low and 1e-4 < low < 1e4:
+            plain_ticks(ax.yaxis)
+    for result, colour in others:
+        if result.sizes.get("seed", 1) > 1:
+            runs = result[name].transpose("seed", "alpha").values
+            edges = np.fmin.reduce(runs), np.fmax.reduce(runs)
+            ax.fill_between(result.alpha, *edges, color=colour, alpha=_BAND_OPACITY, linewidth=0)
+        if end := _end_of_first_pass(result):
+            ax.axvline(end, **_FIRST_PASS)
+    labelled: set[float] = set()
+    for result, colour in laws:
+        _draw_law(ax, result[name], colour, labelled)
+
+
+def _draw_law(ax: Axes, law: xr.DataArray, colour: str, labelled: set[float]) -> None:
+    valid = law.sel(alpha=law.alpha >= law.attrs.get("valid_from", 0))
+    ax.plot(law.alpha, law, color=colour, alpha=0.35, **_STYLES["asymptote"])
+    ax.plot(valid.alpha, valid, color=colour, **_STYLES["asymptote"])
+    exponent = law.attrs.get("exponent")
+    if exponent and exponent not in labelled and law.size:
+        labelled.add(exponent)
+        anchor = law[int(0.8 * (law.size - 1))]
+        ax.annotate(
+            power_label(exponent),
+            (float(anchor.alpha), float(anchor)),
+            xytext=(2, 3) if exponent < 0 else (2, -3),
+            textcoords="offset points",
+            va="bottom" if exponent < 0 else "top",
+            color=colour,
+            fontsize=10,
+        ).set_in_layout(False)
+
+
+def _end_of_first_pass(result: xr.Dataset) -> float | None:
+    model = settings_of(result, "model")
+    end = model["train_rows"] / model["dim"] if "train_rows" in model else np.inf
+    return end if result.alpha.size and result.alpha[0] < end < result.alpha[-1] else None
+
+
+def _legend(results: Sequence[xr.Dataset], labels: list[str], colours: list[str]) -> dict[str, Any]:
+    lone, key = len(set(labels)) == 1, dict[str, Any]()
+    for result, own in zip(results, colours, strict=True):
+        question, colour = _question(result), own if lone else "0.3"
+        handle: Any = Line2D([], [], color=colour, **_STYLES[question])
+        name, seeds = _NAMES[question], result.sizes.get("seed", 1)
+        if seeds > 1:
+            handle = Patch(color=colour, alpha=_BAND_OPACITY, linewidth=0), handle
+            name += f" ({seeds} seeds: mean, range)"
+        key.setdefault(name, handle)
+        if _end_of_first_pass(result):
+            key["rows reused from here"] = Line2D([], [], **_FIRST_PASS)
+    if not lone:
+        key |= {literal(label): Patch(color=c) for label, c in zip(labels, colours, strict=True)}
+    return key

@@ -1,0 +1,69 @@
+"""The look that every figure shares, and writing figures to files."""
+
+import io
+import math
+import sys
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from sgdcurves.errors import InputError
+from sgdcurves.results.atomic import write_atomically
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#8C510A")
+ALPHA_LABEL = r"$\alpha$ = examples / dim"
+_FORMATS = ("png", "pdf", "svg")
+
+
+def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
+    """A figure of a journal's text width, with room for a title and a legend."""
+    columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
+    rows = math.ceil(count / columns)
+    size = (max(5.0, 3.6 * columns), 2.7 * rows + (1.2 if count == 1 else 0.8))
+    # With pyplot in use, its `show` should find the figure. Otherwise no window system is touched.
+    make = getattr(sys.modules.get("matplotlib.pyplot"), "figure", Figure)
+    figure = make(figsize=size, dpi=150, layout="constrained")
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for ax in axes:
+        ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=9)
+        ax.grid(color="0.92", linewidth=0.6)
+        ax.set_axisbelow(True)
+    return figure, axes
+
+
+def plain_ticks(axis: Axis) -> None:
+    """Label a short logarithmic axis 0.2, 0.5, 1 rather than with powers of ten."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high > 4 * low else "all"))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def literal(text: Any) -> str:
+    """Text from a user's file, safe from being read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def power_label(exponent: float, base: str = r"\alpha") -> str:
+    """A power as a formula, with a fraction where it is one."""
+    fraction = Fraction(exponent).limit_denominator(24)
+    written = str(fraction) if math.isclose(fraction, exponent) else f"{exponent:.3g}"
+    return rf"$\propto {base}^{{{written}}}$"
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a figure atomically, in the format that the file's ending names."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _FORMATS:
+        raise InputError(f"cannot tell the format of {path}; end it in .{', .'.join(_FORMATS)}")
+    buffer = io.BytesIO()
+    with mpl.rc_context({"pdf.fonttype": 42}):  # journals refuse the default Type 3 fonts
+        figure.savefig(buffer, format=kind, dpi=200)
+    write_atomically(path, buffer.getbuffer())
