@@ -86,6 +86,12 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def assign(settings: Any, **checked: Any) -> None:
+    """Put checked values into a frozen dataclass, from its `__post_init__`."""
+    for name, value in checked.items():
+        object.__setattr__(settings, name, value)
+
+
 def memory(what: str, size_in_bytes: float, fix: str) -> None:
     """Refuse, before it starts, work that would pass the memory limit."""
     text = os.environ.get(MEMORY_VARIABLE, str(DEFAULT_MEMORY_GB))

@@ -41,6 +41,15 @@ def _joined(kind: Any, tokens: Sequence[Token]) -> list[str]:
 Count = Annotated[int, Parameter(converter=_unrounded)]
 OptionalCount = Annotated[int | None, Parameter(converter=_unrounded)]
 Words = Annotated[list[str] | None, Parameter(converter=_joined, consume_multiple=True)]
+Rate = Annotated[
+    str | None,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="The learning rate in the papers' units: a number (1 by default); "
+        "power:LR,SCALE,EXPONENT; linear:LR,UNTIL; cosine:LR,UNTIL; steps:ALPHA=LR,...; "
+        "table:ALPHA=LR,...; or a CSV file with the columns alpha and lr.",
+    ),
+]
 
 
 @Parameter(name="*", group="Output")
@@ -52,6 +61,19 @@ class OutputFlags:
     """Replace results that are already there."""
     json: bool = False
     """Print JSON in place of the table."""
+
+
+@Parameter(name="*", group="Optimiser")
+@dataclass(frozen=True, kw_only=True)
+class OptimiserFlags:
+    batch: Count = 1
+    """The examples in a step."""
+    momentum: float = 0.0
+    """Heavy-ball momentum, below 1."""
+    weight_decay: float = 0.0
+    """The same number as PyTorch's."""
+    average: bool = False
+    """Report the running mean of the weights."""
 
 
 @Parameter(name="*", group="Simulation")
@@ -78,3 +100,6 @@ class RunFlags:
         """The other keywords of `simulate`."""
         seeds = (numbers if "," in self.seeds else number)("--seeds", self.seeds)
         return {"seeds": seeds, "engine": self.engine, "skip": self.skip, "threads": self.threads}
+
+
+OPTIMISER, RUN, OUTPUT = OptimiserFlags(), RunFlags(), OutputFlags()

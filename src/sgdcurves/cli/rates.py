@@ -17,7 +17,9 @@ _FORMULAS: dict[str, Callable[..., schedules.Schedule]] = {
 _POINTS = {"steps": schedules.steps, "table": schedules.table}
 
 
-def parse_rate(text: str) -> float | schedules.Schedule:
+def parse_rate(text: str | None) -> float | schedules.Schedule:
+    if text is None:
+        return 1.0
     kind, _, rest = text.partition(":")
     if kind in _FORMULAS:
         names, values = inspect.signature(_FORMULAS[kind]).parameters, numbers("--lr", rest)

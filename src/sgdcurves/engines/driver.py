@@ -16,8 +16,9 @@ from sgdcurves.engines.base import Engine
 from sgdcurves.engines.cost import cumulative_seconds
 from sgdcurves.kernels.rates import Rate, rate_of
 from sgdcurves.models.base import Measurement
+from sgdcurves.optimizer import SGD
 from sgdcurves.progress import Progress
-from sgdcurves.schedules import Schedule, pieces
+from sgdcurves.schedules import pieces
 
 _POLL_SECONDS = 0.1
 _COMPILING = "Compiling the kernels for this machine. Later runs will load them from a cache."
@@ -35,14 +36,14 @@ class Outcome:
 def run_seeds(
     engine: type[Engine],
     learner: Any,
-    schedule: Schedule,
+    sgd: SGD,
     examples: NDArray[np.int64],
     seeds: list[int],
     threads: int,
     progress: Progress,
 ) -> Outcome:
     """Train a run for each seed, and measure it after each count of `examples`."""
-    crew = _Crew(engine, learner, schedule, examples, seeds, threads)
+    crew = _Crew(engine, learner, sgd, examples, seeds, threads)
     # Daemons, because a thread inside the compiler or BLAS cannot be stopped and is not awaited.
     workers = [threading.Thread(target=crew.work, daemon=True) for _ in range(crew.threads)]
     alpha, seconds = cumulative_seconds(engine, learner, examples[-1] / learner.dim)
@@ -80,13 +81,13 @@ class _Crew:
         self,
         engine: type[Engine],
         learner: Any,
-        schedule: Schedule,
+        sgd: SGD,
         examples: NDArray[np.int64],
         seeds: list[int],
         threads: int,
     ) -> None:
         self._engine, self._learner = engine, learner
-        self._legs = list(_legs(schedule, learner.dim, examples))
+        self._legs = list(_legs(sgd, learner.dim, examples))
         size = group_size(engine, len(seeds), threads)
         self._waiting = [seeds[i : i + size] for i in range(0, len(seeds), size)][::-1]
         self._clocks: list[NDArray[np.int64]] = [np.zeros(0, dtype=np.int64)]
@@ -123,16 +124,15 @@ class _Crew:
                     self.outcome.points[seed].append(group.measure(run))
 
 
-def _legs(
-    schedule: Schedule, dim: int, examples: NDArray[np.int64]
-) -> Iterator[tuple[Rate, int, bool]]:
+def _legs(sgd: SGD, dim: int, examples: NDArray[np.int64]) -> Iterator[tuple[Rate, int, bool]]:
     """Stretches of one smooth rate: the rate, the example it stops at, and whether to measure.
 
-    Example n, counted from zero, is taken at the rate η(n/dim).
+    A step whose first example is number n, counted from zero, has the rate η(n/dim). Every stop
+    is a whole number of batches.
     """
     stops = examples.tolist()[::-1]
-    for piece in pieces(schedule):
-        rate, end = rate_of(piece, dim), _first_example_from(piece.end, dim)
+    for piece in pieces(sgd._schedule):
+        rate, end = rate_of(piece, dim), _first_step_from(piece.end, dim, sgd.batch)
         while stops and stops[-1] <= end:
             yield rate, stops.pop(), True
         if not stops:
@@ -140,11 +140,11 @@ def _legs(
         yield rate, int(end), False
 
 
-def _first_example_from(alpha: float, dim: int) -> float:
+def _first_step_from(alpha: float, dim: int, batch: int) -> float:
     if alpha * dim > 2**62:
         return math.inf
-    nearest = round(alpha * dim)
-    return nearest if nearest / dim >= alpha else nearest + 1
+    nearest = batch * round(alpha * dim / batch)
+    return nearest if nearest / dim >= alpha else nearest + batch
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -17,12 +17,14 @@ Floats = NDArray[np.float64]
 Measurement = dict[str, Any]
 Report = Callable[[float], None]
 
+ALL_OPTIONS = ("batch", "momentum", "weight_decay", "average")
+
 
 @dataclass(frozen=True)
 class Support:
     """What a model can do. The refusals, the manual's table and the tests all read this."""
 
-    questions: tuple[str, ...]
+    questions: dict[str, tuple[str, ...]]  # each with the options of SGD that it can handle
     engines: tuple[str, ...]
 
 

@@ -63,7 +63,7 @@ def simulate(
     require("simulate", model, sgd)
     require_engine(engine, model)
     alpha, listed, skip = alpha_grid(until, at), seed_list(seeds), checks.flag("skip", skip)
-    examples = _examples(alpha, model.dim)
+    examples = _examples(alpha, model.dim, sgd.batch)
     threads = _cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
     learner = model._learner(sgd, skip)
     chosen = choose_engine(engine, learner, alpha[-1])
@@ -74,7 +74,7 @@ def simulate(
         "use engine auto, or fewer dimensions, threads, seeds or times",
     )
     shown = Progress("Simulating", progress)
-    outcome = run_seeds(chosen, learner, sgd._schedule, examples, listed, threads, shown)
+    outcome = run_seeds(chosen, learner, sgd, examples, listed, threads, shown)
     result = _assemble(model, sgd, alpha, examples, outcome, engine=chosen.name, skip=int(skip))
     if outcome.interrupted:
         raise Interrupted(result)
@@ -86,13 +86,13 @@ def simulate(
     return result
 
 
-def _examples(alpha: Floats, dim: int) -> NDArray[np.int64]:
+def _examples(alpha: Floats, dim: int, batch: int) -> NDArray[np.int64]:
     if alpha[-1] * dim > MAX_EXAMPLES:
         raise InputError(
             f"alpha = {alpha[-1]:g} at dim = {dim} is {alpha[-1] * dim:.3g} steps, past the limit "
             f"of {MAX_EXAMPLES:g}; lower until or dim, or use solve"
         )
-    return np.rint(alpha * dim).astype(np.int64)
+    return batch * np.rint(alpha * dim / batch).astype(np.int64)
 
 
 def _cores() -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sgdcurves import checks
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.base import Model
+from sgdcurves.models.base import ALL_OPTIONS, Model
 from sgdcurves.models.features.model import Features
 from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
@@ -26,6 +26,14 @@ def require(question: str, model: Any, sgd: Any) -> None:
             f"{question} has no answer for {type(model).__name__}; "
             f"use {' or '.join(model._support.questions)}"
         )
+    answers = model._support.questions
+    for option in sgd._options:
+        if option not in answers[question]:
+            others = "".join(f", or use {name}" for name in answers if option in answers[name])
+            raise UnsupportedError(
+                f"{question} has no answer for {type(model).__name__} with {option}; "
+                f"leave {option} out{others}"
+            )
 
 
 def require_engine(engine: Any, model: Model) -> None:
@@ -42,6 +50,13 @@ def support_table() -> str:
     """The manual's table, in Markdown."""
     lines = [["Model", *(f"`{name}`" for name in QUESTIONS), "Engines"], ["---"] * 5]
     for model in MODELS:
-        answers = ["yes" if name in model._support.questions else "no" for name in QUESTIONS]
+        answers = [_cell(model._support.questions.get(name)) for name in QUESTIONS]
         lines.append([f"`{model.__name__}`", *answers, ", ".join(model._support.engines)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _cell(options: tuple[str, ...] | None) -> str:
+    if options is None:
+        return "no"
+    missing = [f"`{option}`" for option in ALL_OPTIONS if option not in options]
+    return f"without {', '.join(missing)}" if missing else "yes"

@@ -38,7 +38,7 @@ class Features(Model):
         dim: The number of columns after whitening, the bias aside.
     """
 
-    _support = Support(("simulate",), ("weights",))
+    _support = Support({"simulate": ()}, ("weights",))
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Features(Model):
         )
 
     def lr_from_torch(self, lr: float) -> float:
-        """The papers' η for PyTorch's `lr` at a batch size of one: lr × dim."""
+        """The papers' η for PyTorch's `lr`: lr × dim."""
         return checks.number("lr", lr) * self.dim
 
     def alpha_from_epochs(self, epochs: float) -> float:

@@ -26,7 +26,7 @@ class Softmax(Model):
     classes: int
     dim: int
 
-    _support = Support(("simulate", "solve", "asymptote"), ("overlaps", "weights"))
+    _support = Support({"simulate": (), "solve": (), "asymptote": ()}, ("overlaps", "weights"))
 
     def __post_init__(self) -> None:
         classes = checks.count("classes", self.classes, least=2, most=MAX_CLASSES)
@@ -35,8 +35,7 @@ class Softmax(Model):
             raise InputError(
                 f"dim ({dim}) must be at least classes ({classes}), to hold orthogonal teachers"
             )
-        object.__setattr__(self, "classes", classes)
-        object.__setattr__(self, "dim", dim)
+        checks.assign(self, classes=classes, dim=dim)
 
     def _settings(self) -> dict[str, Any]:
         return {"kind": "softmax", "classes": self.classes, "dim": self.dim}
