@@ -1,0 +1,1 @@
+"""Searching for the best optimiser settings for a horizon."""
