@@ -57,6 +57,14 @@ def softmax_runs(
     rng = np.random.default_rng(0)
     teacher = orthonormal_teachers(runs, classes, dim, rng)
     student = train(signal, teacher, rng.standard_normal(teacher.shape), steps, rng, lr, **options)
+    if "spectrum" in options:
+        t, u = (
+            np.sqrt(options["spectrum"]) * (w - w.mean(axis=1, keepdims=True))
+            for w in (student, teacher)
+        )
+        u *= np.sqrt((classes - 1) * dim / (u * u).sum(axis=(1, 2), keepdims=True))
+        alignment, norm = ((t * w).sum(axis=(1, 2)) / ((classes - 1) * dim) for w in (u, t))
+        return {"alignment": alignment, "residual": norm - alignment**2}
     same = np.eye(classes, dtype=bool)
     m, q = overlaps(student, teacher), overlaps(student, student)
     found = {"R": m[:, same], "S": m[:, ~same], "Q": q[:, same], "C": q[:, ~same]}
@@ -66,8 +74,49 @@ def softmax_runs(
     return found
 
 
+ACTIVATIONS = {
+    "erf": (lambda x: special.erf(x / np.sqrt(2)), lambda x: 2 * stats.norm.pdf(x)),
+    "relu": (lambda x: np.maximum(x, 0), lambda x: 1.0 * (x > 0)),
+    "square": (lambda x: x * x, lambda x: 2 * x),
+    "identity": (lambda x: x, np.ones_like),
+}
+
+
+def committee_signal(activation, noise_variance):
+    value, slope = ACTIVATIONS[activation]
+
+    def signal(u, t, rng):
+        label = value(u).mean(axis=1) + np.sqrt(noise_variance) * rng.standard_normal(len(u))
+        return slope(t) * (label - value(t).mean(axis=1))[:, None] / t.shape[1]
+
+    return signal
+
+
+def perceptron_signal(u, t, rng):
+    value, slope = ACTIVATIONS["erf"]
+    return (np.sign(u) - value(t)) * slope(t)
+
+
+def overlap_runs(signal, students, teacher_overlap, dim, steps, runs, lr, start=None, **options):
+    """Q and M at the end of independent runs, from normal weights or from `start`·teachers."""
+    rng = np.random.default_rng(0)
+    basis = orthonormal_teachers(runs, len(teacher_overlap), dim, rng)
+    teacher = np.linalg.cholesky(teacher_overlap) @ basis
+    student = rng.standard_normal((runs, students, dim)) if start is None else start @ teacher
+    student = train(signal, teacher, student, steps, rng, lr, **options)
+    return {"Q": overlaps(student, student), "M": overlaps(student, teacher)}
+
+
 def same_distribution(expected, measured):
-    """Whether every quantity passes tests of its distribution and of its mean."""
-    pairs = [(values, np.ravel(measured[name])) for name, values in expected.items()]
+    """Whether every number that both have passes tests of its distribution and of its mean."""
+    pairs = [
+        pair
+        for name, values in expected.items()
+        if name in measured
+        for pair in zip(
+            *(np.reshape(np.asarray(x), (len(x), -1)).T for x in (values, measured[name])),
+            strict=True,
+        )
+    ]
     tests = stats.ks_2samp, lambda a, b: stats.ttest_ind(a, b, equal_var=False)
     return min(test(*pair).pvalue for test in tests for pair in pairs) > SIGNIFICANCE

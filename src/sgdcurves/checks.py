@@ -22,17 +22,19 @@ def shown(value: Any) -> str:
     return " ".join(reprlib.repr(plain).split())
 
 
-def number(name: str, value: Any, *, positive: bool = False, most: float = math.inf) -> float:
-    """A finite number from zero (or above zero) to `most`."""
+def number(
+    name: str, value: Any, *, positive: bool = False, signed: bool = False, most: float = math.inf
+) -> float:
+    """A finite number from zero (or above zero, or of either sign) to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputError(f"{name} must be a number, not {shown(value)}")
     if not abs(cast(float, value)) < 1e308:
         raise InputError(f"{name} must be a finite number, not {shown(value)}")
     result = float(value)
-    if result < 0 or (positive and result == 0):
+    if (result < 0 and not signed) or (positive and result == 0):
         wanted = "positive" if positive else "zero or positive"
         raise InputError(f"{name} must be {wanted}, not {result:g}")
-    if result > most:
+    if abs(result) > most:
         raise InputError(f"{name} is {result:g}, past the limit of {most:g}; lower it")
     return result
 

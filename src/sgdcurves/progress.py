@@ -3,7 +3,7 @@
 import sys
 import time
 
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN_LOG_LINES = 10.0
 
 
@@ -27,19 +27,25 @@ class Progress:
         self._live = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
         self._label, self._shown = label, self._live if shown is None else shown
         self._width = 0
-        self._restart()
-
-    def _restart(self) -> None:
-        self._start = time.monotonic()
-        self._next = self._start + _QUIET_SECONDS
+        self._history: list[tuple[float, float]] = []
+        self._next = 0.0
 
     def update(self, share: float) -> None:
-        """Report the share of the work that is done, and the time left at the pace so far."""
-        if share <= 0:  # nothing has begun, so the time until now says nothing of the pace
-            self._restart()
-        now = time.monotonic()
-        if self._shown and now >= self._next:
-            left = duration((now - self._start) * (1 - share) / share)
+        """Report the share of the work that is done, and the time left at the recent pace."""
+        if share <= 0 or not self._shown:  # until the work begins, time says nothing of its pace
+            self._history.clear()
+            return
+        now, history = time.monotonic(), self._history
+        if not history:
+            self._next = now + _QUIET_SECONDS
+        if not history or now - history[-1][0] > 0.02 * (now - history[0][0]) + 0.01:
+            history.append((now, share))
+        if now >= self._next:
+            halfway = (now + history[0][0]) / 2
+            then, before = [entry for entry in history if entry[0] <= halfway][-1]
+            left = (
+                duration((now - then) * (1 - share) / (share - before)) if share > before else "?"
+            )
             self._write(f"{self._label}: {share:.0%}, about {left} left")
             self._next = now + (0.2 if self._live else _SECONDS_BETWEEN_LOG_LINES)
 

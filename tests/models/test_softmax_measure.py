@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from scipy import special
 
+from sgdcurves.models.base import State
 from sgdcurves.models.softmax.measure import error_and_loss
 from sgdcurves.theory import closure
 
 
 def symmetric(classes, d, delta, seed=0):
-    return error_and_loss(d * np.eye(classes), np.sqrt(delta) * np.eye(classes), d, delta, seed)
+    state = State(d * np.eye(classes), np.sqrt(delta) * np.eye(classes))
+    return error_and_loss(state, d / (1.5 + 1.5 * np.sqrt(delta)), seed)
 
 
 @pytest.mark.parametrize("classes", [2, 3, 50])
@@ -29,18 +31,24 @@ def test_the_true_scatter_is_under_one_percent():
 
 
 @pytest.mark.parametrize("d", [-1.0, 0.5, 6.0])
-def test_lopsided_weights_match_plain_sampling(d):
+@pytest.mark.parametrize(
+    "mixing", [None, np.tril(np.full((4, 4), 0.2)) + np.diag([0.1, 1, 0.5, 0.3])]
+)
+def test_lopsided_weights_match_plain_sampling(d, mixing):
     rng = np.random.default_rng(0)
     overlaps, factor = d * np.eye(4) + rng.standard_normal((4, 4)), rng.standard_normal((4, 2))
     u, z = rng.standard_normal((4, 10**6)), rng.standard_normal((2, 10**6))
+    u = u if mixing is None else mixing @ u
     t, labels = overlaps @ u + factor @ z, u.argmax(axis=0)
-    found = [error_and_loss(overlaps, factor, d, 2.0, seed) for seed in range(50)]
+    found = [
+        error_and_loss(State(overlaps, factor), abs(d) / 9, seed, mixing) for seed in range(50)
+    ]
     loss = -special.log_softmax(t, axis=0)[labels, np.arange(labels.size)]
     for name, sample in {"error": t.argmax(axis=0) != labels, "loss": loss}.items():
         assert np.mean([one[name] for one in found]) == pytest.approx(sample.mean(), rel=0.008)
 
 
 def test_logits_far_apart_give_a_large_loss_and_no_nan():
-    found = error_and_loss(-1000 * np.eye(2), np.zeros((2, 0)), -1000, 0.0, seed=0)
+    found = error_and_loss(State(-1000 * np.eye(2), np.zeros((2, 0))), 0.0, seed=0)
     assert found["error"] == pytest.approx(1)
     assert found["loss"] == pytest.approx(2000 / np.sqrt(np.pi), rel=0.03)

@@ -1,10 +1,23 @@
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from plain_sgd import softmax_labels
 from scipy import special
 
-from sgdcurves.theory import boundary_layer, closure
+from sgdcurves.theory import boundary_layer, closure, soft_teacher
+from sgdcurves.theory.closure_table import closure_table, flow_rates
+
+
+def flow(classes, lr, d, delta):
+    pull, spread, miss, _ = closure.averages(classes, d, delta)
+    return lr * pull, lr * (lr * (2 * miss - spread) - 2 * delta * spread) / (classes - 1)
+
+
+@numba.njit
+def tabled(table, d, delta):
+    return flow_rates(table, d, delta, np.empty(24))
 
 
 def test_closure_matches_its_reference(reference):
@@ -13,7 +26,7 @@ def test_closure_matches_its_reference(reference):
         found = closure.averages(*point)
         assert found == pytest.approx([row[key] for key in ("A", "V", "W", "loss")], rel=1e-8)
         assert closure.error(*point) == pytest.approx(row["error"], rel=1e-8)
-        growth, change = closure.flow(row["K"], row["eta"], *point[1:])
+        growth, change = flow(row["K"], row["eta"], *point[1:])
         assert growth == pytest.approx(row["dD"], rel=1e-8)
         assert abs(change - row["dDelta"]) < 1e-8 * row["dDelta_scale"]
 
@@ -45,7 +58,7 @@ def test_closure_matches_monte_carlo(classes, d, delta):
         -(label * special.log_softmax(t, axis=1)).sum(axis=1),
     ]
     exact = [
-        *closure.flow(classes, lr, d, delta),
+        *flow(classes, lr, d, delta),
         closure.error(classes, d, delta),
         closure.averages(classes, d, delta).loss,
     ]
@@ -63,3 +76,29 @@ def test_the_pull_follows_from_the_spread(classes, d, delta):
 @given(st.floats(1e-3, 1e8), st.floats(1e-8, 1e4))
 def test_two_classes_err_by_their_angle(d, delta):
     assert closure.error(2, d, delta) == pytest.approx(np.arctan(delta**0.5 / d) / np.pi, rel=1e-8)
+
+
+@given(st.sampled_from([2, 3, 10, 11, 1000]), st.floats(-3, 9), st.floats(-9, 12))
+def test_the_table_matches_the_quadrature(classes, log_d, log_delta):
+    pull, spread, miss, _ = closure.averages(classes, 10**log_d, 10**log_delta)
+    exact = pull, spread / (classes - 1), (2 * miss - spread) / (classes - 1)
+    found = tabled(closure_table(classes, 0.0, 0.0), 10**log_d, 10**log_delta)
+    assert found == pytest.approx(exact, rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize(("d", "delta"), [(0, 1), (2, 0.3), (30, 0.01), (100, 1000)])
+def test_soft_and_noisy_labels_match_monte_carlo(d, delta):
+    classes, noise, temperature = 3, 0.1, 0.3
+    rng = np.random.default_rng(0)
+    u, z = rng.standard_normal((2, 10**6, classes))
+    p = special.softmax(d * u + np.sqrt(delta) * z, axis=1)
+    g = np.eye(classes)[softmax_labels(u, rng, noise, temperature)] - p
+    pull, _, kicks = tabled(closure_table(classes, noise, temperature), d, delta)
+    for sample, value in ((g * u).sum(axis=1), pull), ((g * g).sum(axis=1), kicks):
+        assert abs(sample.mean() - (classes - 1) * value) < 4 * sample.std() / 1000
+
+
+@pytest.mark.parametrize("classes", [2, 50])
+def test_a_cold_teacher_is_a_hard_one(classes):
+    hard = closure.averages(classes, 5, 0.25).miss
+    assert soft_teacher.miss(classes, 1e-6, 5, 0.25) == pytest.approx(hard, rel=1e-6)

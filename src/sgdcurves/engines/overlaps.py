@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves.engines.base import Engine
+from sgdcurves.engines.blocks import first_blocks, reported_rows
 from sgdcurves.kernels.chain import advance_chains, chain_bytes, new_chains
+from sgdcurves.kernels.optimiser import optimiser_of
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.variates import Stream, generators
 from sgdcurves.kernels.vector_types import WIDTH
@@ -16,36 +18,48 @@ class OverlapEngine(Engine):
     most_runs = WIDTH
 
     def __init__(self, learner: Learner, seeds: list[int]) -> None:
-        self._learner, self._seeds, self._rule = learner, seeds, learner.rule()
-        free, starts = learner.free_students, [learner.start(seed) for seed in seeds]
-        self._chains = new_chains(
-            learner.dim,
-            np.array([start.overlaps[:free] for start in starts]),
-            np.array([start.factor[:free, :free] for start in starts]),
-            generators(seeds, Stream.EXAMPLES),
-        )
+        self._learner, self._seeds, self._rule = learner, seeds, learner.rule(seeds[0])
+        self._optimiser = optimiser_of(learner.sgd)
+        free, rows, teachers = learner.free_students, _rows(learner), learner.teachers
+        states = np.zeros((len(seeds), rows, teachers + rows))
+        for state, seed in zip(states, seeds, strict=True):
+            start = np.hstack(learner.start(seed))[:free, : teachers + free]
+            state[:, : start.shape[1]] = first_blocks(self._optimiser, start).reshape(rows, -1)
+        overlaps, factors = np.split(states, [teachers], axis=2)
+        streams = generators(seeds, Stream.EXAMPLES)
+        self._chains = new_chains(learner.dim, free, overlaps, factors, streams)
         self.clocks, self.diverged = self._chains.clocks, self._chains.diverged
 
     def advance(self, rate: Rate, stop: int, halt: NDArray[np.bool_]) -> None:
-        advance_chains(self._chains, self._rule, rate, stop, halt)
+        optimiser = self._optimiser if self._optimiser.blocks > 1 else None
+        rates = np.array([rate] * len(self._seeds))
+        advance_chains(self._chains, self._rule, optimiser, rates, stop, halt)
 
     def measure(self, run: int) -> Measurement:
-        free, teachers = self._learner.free_students, self._learner.teachers
-        overlaps, factor = np.split(self._chains.states[run].copy(), [free * teachers])
-        state = State(overlaps.reshape(free, teachers), factor.reshape(free, free))
-        return self._learner.measure(self._seeds[run], state)
+        learner, chains = self._learner, self._chains
+        parts = np.split(chains.states[run], [_rows(learner) * learner.teachers])
+        blocks = (part.reshape(self._optimiser.blocks, learner.free_students, -1) for part in parts)
+        times = chains.settled[run], self.clocks[run]
+        state = State(*(reported_rows(self._optimiser, part, *times) for part in blocks))
+        return learner.measure(self._seeds[run], state)
 
     @staticmethod
     def size_in_bytes(learner: Learner) -> int:
-        return 2 * chain_bytes(learner.free_students, learner.teachers)
+        return 2 * chain_bytes(_rows(learner), learner.teachers)
 
     @staticmethod
     def nanoseconds(learner: Learner, alpha: Floats) -> Floats:
         # For six runs in the lanes. The real count must not matter, or it would change a curve.
-        free, teachers = learner.free_students, learner.teachers
-        return learner.kept_share(alpha) * (10 + 7 * free + 0.45 * free * (free + teachers))
+        rows = _rows(learner)
+        return learner.kept_share(alpha) * (10 + 7 * rows + 0.45 * rows * (rows + learner.teachers))
 
     @staticmethod
     def objection(learner: Learner) -> str | None:
-        least = learner.teachers + learner.free_students
+        if learner.variances is not None:
+            return "with a spectrum, the overlaps alone do not fix the next step"
+        least = learner.teachers + _rows(learner)
         return f"it needs dim of at least {least}" if learner.dim < least else None
+
+
+def _rows(learner: Learner) -> int:
+    return learner.free_students * optimiser_of(learner.sgd).blocks

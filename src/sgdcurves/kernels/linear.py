@@ -27,3 +27,10 @@ def add_multiple(row: Pointer, factor: float, x: Pointer, size: int) -> None:
     """row += factor·x."""
     for i in range(0, size, WIDTH):
         store(row, i, load(row, i) + factor * load(x, i))
+
+
+@inline
+def mix(row: Pointer, keep: float, x: Pointer, add: float, size: int) -> None:
+    """row = keep·row + add·x."""
+    for i in range(0, size, WIDTH):
+        store(row, i, keep * load(row, i) + add * load(x, i))

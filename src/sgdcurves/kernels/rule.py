@@ -6,7 +6,7 @@ J += (η/√dim)·g·ξ. Both functions are compiled on their own and called by 
 signal(settings, u, teachers, t, students, g)
     Writes g from the teacher fields u and the student fields t. These three point at `Lanes`;
     `settings` points at the model's own numbers. t and g have one spare place, and t may be
-    overwritten.
+    overwritten. If the rule is `noisy`, u[teachers] is a further standard normal.
 
 sampler(request) -> (count, clock, reach)
     Draws the next examples that can change the weights: from 1 to `BATCH` of them, or none if it
@@ -44,6 +44,7 @@ class Rule(NamedTuple):
     signal: int
     sampler: int
     settings: NDArray[np.float64]
+    noisy: bool = False
 
 
 class Request(NamedTuple):
@@ -72,13 +73,13 @@ _REQUEST = types.NamedTuple(
     ],
     Request,
 )
-_SIGNAL = types.none(NUMBERS_AT, LANES_AT, _INT, LANES_AT, _INT, LANES_AT)
+SIGNAL = types.none(NUMBERS_AT, LANES_AT, _INT, LANES_AT, _INT, LANES_AT)
 _SAMPLER = types.Tuple([_INT, _INT, _REAL])(_REQUEST)
 
 
 def signal(function: Callable[..., None]) -> Callback:
     """Mark a function as a model's signal."""
-    return Callback(_SIGNAL, function)
+    return Callback(SIGNAL, function)
 
 
 def sampler(function: Callable[[Request], tuple[int, int, float]]) -> Callback:
@@ -101,7 +102,7 @@ def _caller(called: Any) -> Any:
     return intrinsic(define)
 
 
-call_signal, call_sampler = _caller(_SIGNAL), _caller(_SAMPLER)
+call_signal, call_sampler = _caller(SIGNAL), _caller(_SAMPLER)
 
 
 @inline

@@ -110,3 +110,11 @@ def normal_tail(x: Lanes) -> Lanes:
     t = 4.0 / (4.0 + absolute(x))
     tail = t * polynomial(t, _TAIL) * exp(-0.5 * x * x)
     return where(x < 0.0, 1.0 - tail, tail)
+
+
+@inline
+def erf_and_slope(x: Lanes) -> tuple[Lanes, Lanes]:
+    """erf(x/√2), to an absolute error of 1e-9, and its derivative."""
+    t, bell = 4.0 / (4.0 + absolute(x)), exp(-0.5 * x * x)
+    size = 1.0 - 2.0 * t * polynomial(t, _TAIL) * bell
+    return where(x < 0.0, -size, size), math.sqrt(2 / math.pi) * bell

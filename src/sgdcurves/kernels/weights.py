@@ -1,8 +1,4 @@
-"""SGD on explicit weights, with fresh Gaussian inputs and the lanes across coordinates.
-
-The inputs are isotropic, so the teachers can be the first axes. An input's first coordinates are
-then its teacher fields, and the first columns of J/√N are the overlaps M.
-"""
+"""SGD on explicit weights, with fresh Gaussian inputs and the lanes across coordinates."""
 
 import math
 from typing import NamedTuple
@@ -10,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.kernels.inputs import Spectrum, draw_input, split_students
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.kernels.lanes import lane, lane_numbers, packed, spread, where
-from sgdcurves.kernels.linear import add_multiple, dot
+from sgdcurves.kernels.lanes import lane, lane_numbers, packed, permuted, spread, where
+from sgdcurves.kernels.linear import add_multiple, dot, mix
 from sgdcurves.kernels.memory import (
     Pointer,
     aligned_zeros,
@@ -23,10 +20,12 @@ from sgdcurves.kernels.memory import (
     store,
     vectors,
 )
-from sgdcurves.kernels.rates import Rate, largest_step, to_step_sizes
+from sgdcurves.kernels.optimiser import Optimiser, compiled_share_kept
+from sgdcurves.kernels.rates import Rate, largest_step, step_sizes
 from sgdcurves.kernels.rule import BATCH_ROOM, DIVERGED, Request, Rule, call_sampler, call_signal
+from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
-from sgdcurves.kernels.vector_math import maximum, total
+from sgdcurves.kernels.vector_math import maximum
 from sgdcurves.kernels.vector_types import WIDTH
 
 
@@ -35,134 +34,165 @@ class Network(NamedTuple):
 
     dim: int
     teachers: int
-    weights: NDArray[np.float64]  # J/√N, with rows padded by zeros to whole vectors
+    weights: NDArray[np.float64]  # blocks of J/√N, with rows padded by zeros to whole vectors
     generators: NDArray[np.uint64]
     clocks: NDArray[np.int64]  # the examples seen, as one element
+    settled: NDArray[np.float64]  # the step up to which each row of the mean is up to date
     diverged: NDArray[np.bool_]
     x: NDArray[np.float64]
-    batch: NDArray[np.float64]  # step sizes, then teacher fields
-    active: NDArray[np.int64]
+    fields: NDArray[np.float64]  # the present example's u, and its noise
+    batch: NDArray[np.float64]  # the examples' numbers, their teacher fields, their noise
+    active: NDArray[np.float64]  # the students that the present example changes
     scratch: NDArray[np.float64]
 
 
-def network_bytes(students: int, teachers: int, dim: int) -> int:
+def network_bytes(rows: int, teachers: int, dim: int) -> int:
     """About how much memory `new_network` takes."""
-    return 8 * ((students + 1) * dim + teachers * BATCH_ROOM)
+    return 8 * ((rows + 1) * dim + teachers * BATCH_ROOM)
 
 
 def new_network(
-    dim: int,
-    overlaps: NDArray[np.float64],
-    factor: NDArray[np.float64],
-    generators: NDArray[np.uint64],
+    dim: int, teachers: int, leading: NDArray[np.float64], generators: NDArray[np.uint64]
 ) -> Network:
-    """A run whose weights have these overlaps and the residual Gram matrix factor·factorᵀ."""
-    students, teachers = overlaps.shape
-    weights = aligned_zeros((students, padded(dim)))
-    weights[:, : teachers + factor.shape[1]] = np.hstack([overlaps, factor])
+    """A run whose blocks of rows have these leading columns, and zeros in the rest."""
+    blocks, students, columns = leading.shape
+    weights = aligned_zeros((blocks, students, padded(dim)))
+    weights[..., :columns] = leading
     return Network(
         dim,
         teachers,
         weights,
         generators,
         clocks=np.zeros(1, dtype=np.int64),
+        settled=np.zeros(students),
         diverged=np.zeros(1, dtype=np.bool_),
         x=aligned_zeros(dim + OVERRUN + WIDTH),
-        batch=aligned_zeros(BATCH_ROOM * (1 + teachers)),
-        active=np.zeros(students + WIDTH, dtype=np.int64),
-        scratch=aligned_zeros((4 * teachers + 2 * students + 2, WIDTH)),
+        fields=aligned_zeros(teachers + WIDTH),
+        batch=aligned_zeros(BATCH_ROOM * (2 + teachers)),
+        active=np.zeros(students + WIDTH),
+        scratch=aligned_zeros((5 * teachers + 2 * students + 3, WIDTH)),
     )
 
 
 @kernel
 def advance_network(
-    network: Network, rule: Rule, rate: Rate, stop: int, halt: NDArray[np.bool_]
+    network: Network,
+    rule: Rule,
+    optimiser: Optimiser | None,
+    spectrum: Spectrum | None,
+    rate: Rate,
+    stop: int,
+    halt: NDArray[np.bool_],
 ) -> None:
     """Bring the run to example `stop`, unless it diverges or `halt[0]` is set."""
-    students, width = network.weights.shape
-    teachers, weights = network.teachers, pointer(network.weights)
+    _, students, width = network.weights.shape
+    teachers, weights, u = network.teachers, pointer(network.weights), pointer(network.fields)
     generator, residuals = vectors(pointer(network.generators)), pointer(network.scratch)
-    steps = pointer(network.batch)
-    fields = shifted(steps, BATCH_ROOM)
+    numbers, fields = pointer(network.batch), shifted(pointer(network.batch), BATCH_ROOM)
     while True:
-        length = 0.0
-        for a in range(students):
-            along, residuals[a] = _squared_lengths(shifted(weights, a * width), teachers, width)
-            length += along + residuals[a]
-        network.diverged[0] = not length < DIVERGED
+        network.diverged[0] = not dot(weights, weights, network.weights.size) < DIVERGED
         clock = network.clocks[0]
         if network.diverged[0] or clock >= stop:
             return
+        overlaps, stride = split_students(spectrum, weights, students, teachers, width, residuals)
         request = Request(
             pointer(rule.settings),
             students,
             teachers,
-            weights,
-            width,
+            overlaps,
+            stride,
             residuals,
             largest_step(rate, clock, stop) ** 2 * network.dim,
             generator,
             clock,
             stop,
             fields,
-            steps,
+            numbers,
             shifted(residuals, students * WIDTH),
         )
         count, clock, reach = call_sampler(rule.sampler, request)
-        to_step_sizes(rate, steps, count)
+        if rule.noisy:
+            fill_normal(generator, shifted(fields, teachers * BATCH_ROOM), count)
         for n in range(count):
             if halt[0]:
                 return
-            _draw_input(network, generator, shifted(fields, n))
-            _step(network, rule, steps[n], reach)
+            for b in range(teachers + rule.noisy):
+                u[b] = fields[b * BATCH_ROOM + n]
+            direction = draw_input(
+                spectrum, generator, u, teachers, pointer(network.x), network.dim
+            )
+            if optimiser is None:
+                step = lane(step_sizes(rate, spread(numbers[n])), 0)
+                changed, g = _signal(network, rule, weights, reach)
+                _learn(network, changed, g, step, direction)
+            else:
+                _step_with_optimiser(
+                    network, rule, optimiser, rate, int(numbers[n]), reach, direction
+                )
         network.clocks[0] = clock
 
 
 @inline
-def _squared_lengths(row: Pointer, teachers: int, width: int) -> tuple[float, float]:
-    """A row's squared length inside the teachers' span, and outside it."""
-    inside = outside = spread(0.0)
-    for i in range(0, width, WIDTH):
-        square = load(row, i) * load(row, i)
-        is_inside = lane_numbers() < teachers - i
-        inside += where(is_inside, square, 0.0)
-        outside += where(is_inside, 0.0, square)
-    return total(inside), total(outside)
-
-
-@inline
-def _draw_input(network: Network, generator: Pointer, fields: Pointer) -> None:
-    x, teachers = pointer(network.x), network.teachers
-    aligned = teachers - teachers % WIDTH
-    fill_normal(generator, shifted(x, aligned), network.dim - aligned)
-    store(x, network.dim, spread(0.0))
-    for b in range(teachers):
-        x[b] = fields[b * BATCH_ROOM]
-
-
-@inline
-def _step(network: Network, rule: Rule, step_size: float, reach: float) -> None:
-    students, width = network.weights.shape
-    weights, x, active = pointer(network.weights), pointer(network.x), pointer(network.active)
+def _signal(network: Network, rule: Rule, weights: Pointer, reach: float) -> tuple[int, Pointer]:
+    """List the students that the example changes. Returns how many they are, and their g."""
+    _, students, width = network.weights.shape
+    fields, active, teachers = pointer(network.fields), pointer(network.active), network.teachers
     u = vectors(pointer(network.scratch))
-    t = shifted(u, network.teachers)
+    t = shifted(u, teachers + 1)
     g = shifted(t, students + 1)
+    # The signal is written for eight runs. Here all its lanes hold the same one.
     if reach < math.inf:
-        teachers = students = _within_reach(x, network.teachers, reach, active)
+        teachers = students = _within_reach(fields, teachers, reach, active)
         for i in range(teachers):
-            u[i] = spread(x[active[i]])
+            u[i] = spread(fields[int(active[i])])
     else:
-        teachers = network.teachers
-        for i in range(teachers):
-            u[i] = spread(x[i])
+        for i in range(teachers + 1):
+            u[i] = spread(fields[i])
         for i in range(students):
             active[i] = i
-    # The signal is written for eight runs. Here all its lanes hold the same one.
     for i in range(students):
-        t[i] = spread(dot(shifted(weights, active[i] * width), x, width))
+        t[i] = spread(dot(shifted(weights, int(active[i]) * width), pointer(network.x), width))
     call_signal(rule.signal, pointer(rule.settings), u, teachers, t, students, g)
-    for i in range(students):
-        add_multiple(shifted(weights, active[i] * width), step_size * lane(g[i], 0), x, width)
+    return students, g
+
+
+@inline
+def _learn(network: Network, changed: int, g: Pointer, step: float, direction: Pointer) -> None:
+    """Add step·g·direction to the first block."""
+    width = network.weights.shape[2]
+    for i in range(changed):
+        row = shifted(pointer(network.weights), int(network.active[i]) * width)
+        add_multiple(row, step * lane(g[i], 0), direction, width)
+
+
+@inline
+def _step_with_optimiser(
+    network: Network,
+    rule: Rule,
+    optimiser: Optimiser,
+    rate: Rate,
+    number: int,
+    reach: float,
+    direction: Pointer,
+) -> None:
+    _, students, width = network.weights.shape
+    size, velocity = students * width, pointer(network.weights)
+    weights = shifted(velocity, size * optimiser.has_velocity)
+    steps, place = divmod(number, optimiser.batch)
+    step = lane(step_sizes(rate, spread(number - place)), 0)
+    changed, g = _signal(network, rule, weights, reach)
+    if optimiser.has_mean and place == 0:
+        for i in range(changed):
+            a = int(network.active[i])
+            kept = compiled_share_kept(network.settled[a], float(steps))
+            row = shifted(weights, a * width)
+            mix(shifted(row, size), kept, row, 1 - kept, width)
+            network.settled[a] = steps
+    if optimiser.has_velocity and place == 0:
+        mix(velocity, optimiser.momentum, weights, -optimiser.decay, size)
+    _learn(network, changed, g, 1 / optimiser.batch if optimiser.has_velocity else step, direction)
+    if optimiser.has_velocity and place == optimiser.batch - 1:
+        add_multiple(weights, step, velocity, size)
 
 
 @inline
@@ -177,7 +207,6 @@ def _within_reach(fields: Pointer, size: int, reach: float, found: Pointer) -> i
     count = 0
     for i in range(0, size, WIDTH):
         near = packed((load(fields, i) >= top - reach) & (lane_numbers() < size - i))
-        for j in range(WIDTH):
-            found[count] = i + j
-            count += (near >> j) & 1
+        store(found, count, permuted(lane_numbers() + i, TO_FRONT[near]))
+        count += HOW_MANY[near]
     return count

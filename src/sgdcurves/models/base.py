@@ -1,8 +1,9 @@
 """What the engines and the questions need of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ Floats = NDArray[np.float64]
 Measurement = dict[str, Any]
 Report = Callable[[float], None]
 
+MAX_DIM = 10**12
 ALL_OPTIONS = ("batch", "momentum", "weight_decay", "average")
 
 
@@ -38,19 +40,26 @@ class State(NamedTuple):
 class Learner(ABC):
     """A model on Gaussian inputs, as an engine sees it."""
 
+    sgd: SGD
     dim: int
     teachers: int
     students: int
     # The rows that the overlap chain steps. The model can restore the others from them.
     free_students: int
+    skips = False
+    variances: Floats | None = None  # the inputs' spectrum, where they are not isotropic
 
     @abstractmethod
-    def rule(self) -> "Rule":
-        """The compiled update."""
+    def rule(self, seed: int) -> "Rule":
+        """The compiled update. Only with a spectrum may it depend on the seed."""
 
     @abstractmethod
     def start(self, seed: int) -> State:
         """A run's first state, with a factor that is zero above its diagonal."""
+
+    def explicit_start(self, seed: int) -> tuple[Floats, Floats]:
+        """With a spectrum, in place of `start`: the students and teachers, times √(λ/N)."""
+        raise NotImplementedError
 
     @abstractmethod
     def measure(self, seed: int, state: State) -> Measurement:
@@ -76,6 +85,15 @@ class Law:
     curves: dict[str, Floats]
     exponents: dict[str, float]  # of α, for the curves that are powers of it
     notes: list[str] = field(default_factory=list)
+    horizon: float = 1e12  # how far it is checked against the exact theory; zero for not at all
+
+
+class Solution(NamedTuple):
+    """The exact curves, with α first. They stop early where the flow cannot be followed."""
+
+    curves: dict[str, Floats]
+    notes: tuple[str, ...] = ()
+    attributes: Mapping[str, dict[str, float]] = MappingProxyType({})  # of the variables
 
 
 class Model(ABC):
@@ -83,6 +101,16 @@ class Model(ABC):
 
     _support: ClassVar[Support]
     dim: int
+
+    @property
+    def _has_random_start(self) -> bool:
+        """Whether the exact curves depend on the seed."""
+        return False
+
+    @property
+    def _numbers_per_point(self) -> int:
+        """About how many numbers one measurement holds."""
+        return 10
 
     @abstractmethod
     def _settings(self) -> dict[str, Any]:
@@ -96,7 +124,7 @@ class Model(ABC):
         """What the engines train: a `Learner`, or the rows of a model that has its own data."""
         raise NotImplementedError
 
-    def _solve(self, sgd: SGD, alpha: Floats, report: Report) -> dict[str, Floats]:
+    def _solve(self, sgd: SGD, alpha: Floats, terms: str, seed: int, report: Report) -> Solution:
         """The exact curves as dim → ∞."""
         raise NotImplementedError
 

@@ -5,10 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.base import Floats
+from sgdcurves.models.base import Floats, Law
 from sgdcurves.schedules import Schedule, pieces
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_BORDERLINE = (
+    "Exponent 1 is the borderline: the residual stops following the rate at astronomically late "
+    "times, so this law is a finite-time guide and the error has no true exponent."
+)
 
 
 def decay_exponent(schedule: Schedule) -> float:
@@ -26,6 +30,19 @@ def decay_exponent(schedule: Schedule) -> float:
             "integral, so the error stops at a floor; solve gives the exact curve"
         )
     return exponent
+
+
+def power_law(
+    curves: dict[str, Floats], decay: float, growth: float, shrinking: float, averaged: bool = False
+) -> Law:
+    """The law in which the alignment grows as α^growth, and the residual falls as α^−shrinking."""
+    name = ("decaying rate" if decay else "fixed rate") + " with averaging" * averaged
+    # Before any learning a law diverges, whichever way its 0/0 is read.
+    curves = {name: np.where(np.isnan(curve), np.inf, curve) for name, curve in curves.items()}
+    if decay == 1:
+        return Law(name, curves, {}, [_BORDERLINE])
+    exponents = {"error": -growth - shrinking / 2, "loss": -growth, "alignment": growth}
+    return Law(name, curves, exponents | {"residual": 0.0 - shrinking})
 
 
 def accumulated(function: Callable[[float], float], schedule: Schedule, alpha: Floats) -> Floats:

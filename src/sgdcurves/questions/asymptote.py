@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from sgdcurves.models.base import Floats, Model
+from sgdcurves.models.base import Floats, Law, Model
 from sgdcurves.optimizer import SGD
 from sgdcurves.questions.solve import solve
 from sgdcurves.questions.support import require
@@ -14,8 +14,6 @@ from sgdcurves.results.build import build_result
 from sgdcurves.results.grid import MAX_ALPHA, alpha_grid
 
 TOLERANCE = 0.05
-# The law is checked this far whatever was asked, so a short run still learns when it would hold.
-HORIZON = 1e12
 
 
 def asymptote(
@@ -34,38 +32,51 @@ def asymptote(
     require("asymptote", model, sgd)
     alpha = alpha_grid(until, at)
     law = model._law(sgd, alpha)
-    checked = _checked_times(sgd, alpha[-1])
-    exact, predicted = solve(model, sgd, at=checked), model._law(sgd, checked).curves
-    starts = {name: _valid_from(checked, predicted[name], exact[name].values) for name in predicted}
+    starts, validity = _check(model, sgd, law, alpha[-1])
     variables = {}
     for name, values in law.curves.items():
-        exponent = {"exponent": law.exponents[name]} if name in law.exponents else {}
-        variables[name] = "alpha", values, {"valid_from": starts[name], **exponent}
-    notes = [_validity(law.name, starts, checked[-1]), *law.notes]
-    attributes: dict[str, str | float] = {"law": law.name, "valid_from": max(starts.values())}
+        found = {"valid_from": starts.get(name), "exponent": law.exponents.get(name)}
+        variables[name] = "alpha", values, {k: v for k, v in found.items() if v is not None}
+    attributes: dict[str, str | float] = {"law": law.name}
+    if starts:
+        attributes["valid_from"] = max(starts.values())
+    notes = [*validity, *law.notes]
     return build_result("asymptote", model._settings(), sgd, alpha, variables, notes, **attributes)
 
 
-def _checked_times(sgd: SGD, until: float) -> Floats:
+def _check(model: Model, sgd: SGD, law: Law, until: float) -> tuple[dict[str, float], list[str]]:
+    """From when each curve holds. It looks far past `until`, so that a short run learns it too."""
+    if "solve" not in model._support.questions:
+        return {}, []
+    if not law.horizon:
+        return {}, ["The model is too wide to check this law against the exact theory."]
+    times = _checked_times(sgd, max(until, law.horizon))
+    exact, predicted = solve(model, sgd, at=times), model._law(sgd, times).curves
+    starts = {name: _valid_from(times, predicted[name], exact[name].values) for name in predicted}
+    return starts, [_validity(law.name, starts, times[-1])]
+
+
+def _checked_times(sgd: SGD, horizon: float) -> Floats:
     """A logarithmic grid, begun again at the last breakpoint, where a law is last upset."""
     breakpoints = np.array(sgd._schedule.breakpoints)
     last = breakpoints.max(initial=0.0)
-    horizon = min(max(HORIZON, until, 1e3 * last), MAX_ALPHA)
+    horizon = min(max(horizon, 1e3 * last, 1.0), MAX_ALPHA)
     grid = np.geomspace(1e-3, horizon, round(15 * math.log10(horizon / 1e-3)) + 1)
-    times = np.unique(np.concatenate([grid, breakpoints, last + grid[grid < last]]))
+    some = breakpoints[:: -1 - breakpoints.size // 100]
+    times = np.unique(np.concatenate([grid, some, last + grid[grid < last]]))
     return times[times <= horizon]
 
 
 def _valid_from(alpha: Floats, predicted: Floats, exact: Floats) -> float:
     """Where the relative gap last falls to the tolerance, rounded up to two digits."""
     excess = np.abs(predicted / np.maximum(exact, 1e-200) - 1) - TOLERANCE
-    outside = np.flatnonzero(excess > 0)
+    outside = np.flatnonzero(~(excess <= 0))
     if outside.size == 0:
         return float(alpha[0])
     last = outside[-1]
     if last == alpha.size - 1:
         return math.inf
-    share = 1 + excess[last + 1] / (excess[last] - excess[last + 1])
+    share = 1 + excess[last + 1] / (np.fmin(excess[last], 1e9) - excess[last + 1])
     crossing = alpha[last] + share * (alpha[last + 1] - alpha[last])
     unit = 10.0 ** (math.floor(math.log10(crossing)) - 1)
     return float(f"{math.ceil(crossing / unit) * unit:.2g}")

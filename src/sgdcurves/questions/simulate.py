@@ -17,7 +17,7 @@ from sgdcurves.optimizer import SGD
 from sgdcurves.progress import Progress
 from sgdcurves.questions.seeds import seed_list
 from sgdcurves.questions.support import require, require_engine
-from sgdcurves.results.build import build_result
+from sgdcurves.results.build import axes_of, build_result
 from sgdcurves.results.grid import alpha_grid
 
 # Examples are numbered in float64 inside the kernels, which counts exactly up to 9e15.
@@ -49,7 +49,8 @@ def simulate(
         engine: "overlaps", whose cost does not depend on `dim`; "weights"; or "auto", the cheaper.
             Both have the law of explicit SGD.
         skip: Leave out the examples whose gradient is of order e⁻¹² or less. That loses about
-            1e-4 of the drift.
+            1e-4 of the drift. It turns itself off where it is invalid; the result's attribute
+            `skip` says whether it was on.
         threads: How many to use; by default, all cores.
         progress: Whether to show the time left on standard error; by default, only on a terminal
             or in a notebook.
@@ -70,12 +71,13 @@ def simulate(
     checks.memory(
         f"the {chosen.name} engine with its results",
         chosen.size_in_bytes(learner) * min(threads, len(listed))
-        + _BYTES_PER_POINT * len(listed) * alpha.size,
+        + (_BYTES_PER_POINT + 16 * model._numbers_per_point) * len(listed) * alpha.size,
         "use engine auto, or fewer dimensions, threads, seeds or times",
     )
     shown = Progress("Simulating", progress)
     outcome = run_seeds(chosen, learner, sgd, examples, listed, threads, shown)
-    result = _assemble(model, sgd, alpha, examples, outcome, engine=chosen.name, skip=int(skip))
+    skips = int(getattr(learner, "skips", False))
+    result = _assemble(model, sgd, alpha, examples, outcome, engine=chosen.name, skip=skips)
     if outcome.interrupted:
         raise Interrupted(result)
     if outcome.diverged:
@@ -100,9 +102,10 @@ def _cores() -> int:
 
 
 def _divergence(outcome: Outcome, dim: int) -> str:
-    ends = [f"seed {seed} by alpha = {seen / dim:.4g}" for seed, seen in outcome.diverged.items()]
+    found = sorted(outcome.diverged.items())
+    ends = [f"seed {seed} by alpha = {seen / dim:.4g}" for seed, seen in found]
     more = f" and {len(ends) - 8} more" if len(ends) > 8 else ""
-    return f"Diverged: {', '.join(sorted(ends)[:8])}{more}. Later points are NaN; lower the rate."
+    return f"Diverged: {', '.join(ends[:8])}{more}. Later points are NaN; lower the rate."
 
 
 def _assemble(
@@ -127,11 +130,12 @@ def _assemble(
     if outcome.diverged:
         notes.append(_divergence(outcome, model.dim))
     variables: dict[str, object] = {"seed": list(runs)}
-    for name in next(points[0] for points in runs.values() if points):
-        values = np.full((len(runs), alpha.size), np.nan)
+    for name, first in next(points[0] for points in runs.values() if points).items():
+        values = np.full((len(runs), alpha.size, *np.shape(first)), np.nan)
         for row, points in zip(values, runs.values(), strict=True):
-            row[: len(points)] = [point[name] for point in points]
-        variables[name] = ("seed", "alpha"), values
+            for i, point in enumerate(points):
+                row[i] = point[name]
+        variables[name] = ("seed", "alpha", *axes_of(name, np.ndim(first))), values
     variables["examples"] = "alpha", examples
     notes += model._notes(alpha)
     partial = int(outcome.interrupted)

@@ -5,11 +5,14 @@ from typing import Any
 from sgdcurves import checks
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import ALL_OPTIONS, Model
+from sgdcurves.models.committee.model import Committee
+from sgdcurves.models.custom.model import Custom
 from sgdcurves.models.features.model import Features
+from sgdcurves.models.perceptron import Perceptron
 from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
 
-MODELS: tuple[type[Model], ...] = (Softmax, Features)
+MODELS: tuple[type[Model], ...] = (Softmax, Perceptron, Committee, Custom, Features)
 QUESTIONS = ("simulate", "solve", "asymptote")
 ENGINES = ("overlaps", "weights")
 

@@ -25,9 +25,15 @@ _LONG_NAMES = {
     "loss": "test loss",
     "alignment": "alignment with the teacher",
     "residual": "residual variance",
+    "risk": "half the mean squared difference from the teacher",
     "error_stderr": "standard error of the measured error",
     "loss_stderr": "standard error of the measured loss",
 }
+
+
+def axes_of(name: str, ndim: int) -> tuple[str, ...]:
+    """The dimensions of one measurement: none for a number, and two for Q and M."""
+    return ("student", "other_student" if name == "Q" else "teacher") if ndim else ()
 
 
 def build_result(

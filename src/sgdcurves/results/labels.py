@@ -8,7 +8,16 @@ import xarray as xr
 from sgdcurves.results.build import settings_of
 
 # Settings that a title leaves out, unless they tell two results apart.
-_MINOR = {"train_rows", "test_rows", "test", "whiten", "keep_classes", "components", "seed"}
+_MINOR = {
+    "train_rows",
+    "test_rows",
+    "test",
+    "whiten",
+    "keep_classes",
+    "components",
+    "seed",
+    "metrics",
+}
 
 
 def describe(results: Sequence[xr.Dataset]) -> tuple[str, list[str]]:
@@ -16,10 +25,13 @@ def describe(results: Sequence[xr.Dataset]) -> tuple[str, list[str]]:
     all_settings = [settings_of(result, "model") | settings_of(result, "sgd") for result in results]
     first = all_settings[0]
     shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
-    common = {key: value for key, value in first.items() if key in shared - _MINOR}
     own = [{key: one[key] for key in one if key not in shared} for one in all_settings]
-    plain = {key: value for key, value in common.items() if value or key == "lr"}
-    return _words(plain), [_words(settings) for settings in own]
+    return in_words({key: first[key] for key in first if key in shared}), list(map(_words, own))
+
+
+def in_words(settings: dict[str, Any]) -> str:
+    """The main settings, without those that are off."""
+    return _words({k: v for k, v in settings.items() if k not in _MINOR and (v or k == "lr")})
 
 
 def _words(settings: dict[str, Any]) -> str:
@@ -32,10 +44,12 @@ def _words(settings: dict[str, Any]) -> str:
 def _short(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
+    if isinstance(value, dict) and value.get("kind") == "Overlaps":
+        return "given overlaps"
     if isinstance(value, dict):
         arguments = (_short(item) for key, item in value.items() if key != "kind")
         return f"{value.get('kind', '')}({', '.join(arguments)})"
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         listed = value if len(value) <= 4 else [value[0], "...", value[-1]]
         return f"[{', '.join(map(_short, listed))}]"
     return str(value)

@@ -32,9 +32,7 @@ class Averages(NamedTuple):
 
 def averages(classes: int, alignment: float, residual: float) -> Averages:
     """A, V, W and the test loss at (D, Δ), to about 1e-9."""
-    reach = _TAIL + math.log(classes)
-    low = -math.log(2 * _TAIL) - math.sqrt(2 * _TAIL * residual)
-    high = reach + residual / 2 if residual < 2 * reach else math.sqrt(2 * reach * residual)
+    low, high = noise_range(classes, residual)
     period = high - low
     gaps, rivals, weights = _gap_rule(classes, period / alignment if alignment > 0 else math.inf)
     shifts = np.concatenate([[0.0], alignment * gaps])
@@ -68,16 +66,23 @@ def error(classes: int, alignment: float, residual: float) -> float:
     levels, step = np.linspace(-edge, edge, _LEVELS, endpoint=False, retstep=True)
     beaten = np.clip(rivals @ special.ndtr(-levels - ratio * gaps[:, None]), 0.0, 1 - 1e-16)
     lost = -np.expm1((classes - 1) * np.log1p(-beaten))
-    return float(weights @ lost @ _normal_density(levels) * step)
+    return float(weights @ lost @ normal_density(levels) * step)
 
 
-def flow(classes: int, lr: float, alignment: float, residual: float) -> tuple[float, float]:
-    """dD/dα and dΔ/dα. The second is formed directly: dQ_eff − 2D·dD would cancel."""
-    pull, spread, miss, _ = averages(classes, alignment, residual)
-    return lr * pull, lr * (lr * (2 * miss - spread) - 2 * residual * spread) / (classes - 1)
+def noise_range(classes: int, residual: float) -> tuple[float, float]:
+    """Where √Δ·z + Gumbel lies, but for tails too thin to matter among K classes."""
+    reach = _TAIL + math.log(classes)
+    low = -math.log(2 * _TAIL) - math.sqrt(2 * _TAIL * residual)
+    return low, reach + residual / 2 if residual < 2 * reach else math.sqrt(2 * reach * residual)
 
 
-def _normal_density(x: Floats) -> Floats:
+def noise_transform(residual: float, period: float) -> tuple[Floats, NDArray[np.complex128]]:
+    """Frequencies for a Fourier series, and the log of that noise's characteristic function."""
+    frequencies = (np.arange(_LEVELS) + 0.5) * (2 * math.pi / period)
+    return frequencies, special.loggamma(1 - 1j * frequencies) - residual * frequencies**2 / 2
+
+
+def normal_density(x: Floats) -> Floats:
     return np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
 
 
@@ -86,7 +91,7 @@ def _top_rule(classes: int) -> tuple[Floats, Floats, Floats]:
     """Nodes for the largest teacher field, their weights, and Φ at each."""
     low, high = special.ndtri([math.exp(-_TAIL / classes), math.exp(-_TAIL) / classes])
     tops = np.linspace(low, -high, _TOPS)
-    weights = _normal_density(tops) * np.exp((classes - 1) * special.log_ndtr(tops))
+    weights = normal_density(tops) * np.exp((classes - 1) * special.log_ndtr(tops))
     return tops, weights / weights.sum(), special.ndtr(tops)
 
 
@@ -98,15 +103,14 @@ def _gap_rule(classes: int, widest: float) -> tuple[Floats, Floats, Floats]:
     tops, weights, below = _top_rule(classes)
     half = min(tops[-1] + math.sqrt(2 * _TAIL), widest) / 2
     gaps = half * (_NODES + 1)
-    rivals = _normal_density(tops[:, None] - gaps) * (half * _NODE_WEIGHTS) / below[:, None]
+    rivals = normal_density(tops[:, None] - gaps) * (half * _NODE_WEIGHTS) / below[:, None]
     return gaps, rivals, weights
 
 
 def _noise_law(residual: float, low: float, period: float, shifts: Floats) -> tuple[Floats, Floats]:
     """The density and survival function of √Δ·z + Gumbel at each level plus each shift."""
     index = np.arange(_LEVELS)
-    frequencies = (index + 0.5) * (2 * math.pi / period)
-    log_transform = special.loggamma(1 - 1j * frequencies) - residual * frequencies**2 / 2
+    frequencies, log_transform = noise_transform(residual, period)
     terms = np.exp(log_transform - 1j * frequencies * (low + shifts[:, None]))
     half_step = np.exp(-1j * math.pi * index / _LEVELS) * (2 / period)
     density = (np.fft.fft(terms) * half_step).real

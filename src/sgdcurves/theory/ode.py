@@ -1,8 +1,9 @@
 """Integrating a flow under a learning-rate schedule."""
 
+import itertools
 import math
+import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +13,10 @@ from sgdcurves.errors import UnsupportedError
 from sgdcurves.schedules import Piece, Schedule, pieces
 
 Floats = NDArray[np.float64]
-Flow = Callable[[float, Floats], Any]
+Flow = Callable[[float, float, Floats], Floats]
 
-MAX_STEPS = 200_000
-
-
-class FlowError(UnsupportedError):
-    """The flow could not be followed past `alpha`. `states` holds the points before."""
-
-    def __init__(self, alpha: float, states: Floats) -> None:
-        super().__init__(f"the ODE cannot be followed past alpha = {alpha:.4g}; lower the rate")
-        self.alpha, self.states = alpha, states
+MAX_STEPS = 200_000  # for one piece of a schedule
+_DIVERGED = 1e60
 
 
 def follow(
@@ -31,58 +25,76 @@ def follow(
     schedule: Schedule,
     alpha: Floats,
     *,
-    rtol: float = 1e-8,
-    atol: float | Floats = 1e-10,
+    rtol: float,
+    atol: float | Floats,
+    stiff: bool = True,
     report: Callable[[float], None] = lambda share: None,
 ) -> Floats:
-    """The state at each `alpha`, where d(state)/dα = flow(η, state) and the state starts at α = 0.
+    """The state at each `alpha`, where d(state)/dα = flow(α, η, state) and it starts at α = 0.
 
     Each smooth piece of the schedule is integrated on its own, since an adaptive solver would
-    step over a short pulse. `report` is told the share of the pieces that is done.
+    step over a short pulse. If the flow diverges, only the states before that are returned.
+    `stiff` allows implicit steps, which cost a Jacobian. `report` is told the share that is done.
     """
-    states = np.empty((alpha.size, start.size))
-    filled, state = 0, start
+    # A trial step may overflow, and a failed one warns. Either way, the states say what happened.
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return _follow(flow, start, schedule, alpha, rtol, atol, stiff, report)
+
+
+def _follow(
+    flow: Flow,
+    start: Floats,
+    schedule: Schedule,
+    alpha: Floats,
+    rtol: float,
+    atol: float | Floats,
+    stiff: bool,
+    report: Callable[[float], None],
+) -> Floats:
+    states = np.tile(start, (alpha.size, 1))
+    filled, state = int(alpha[0] == 0), start
     needed = [piece for piece in pieces(schedule) if piece.start < alpha[-1]]
     for done, piece in enumerate(needed):
-        solver, clock = _start_solver(flow, piece, min(piece.end, alpha[-1]), state, rtol, atol)
-        times = clock(np.maximum(alpha[alpha <= piece.end] - piece.start, 0.0))
-        for _ in range(MAX_STEPS):
+        unit = short_time(piece.lr, piece.scale if piece.change else 1.0)
+        last = math.log1p((min(piece.end, alpha[-1]) - piece.start) / unit)
+        times = np.log1p(np.maximum(alpha[alpha <= piece.end] - piece.start, 0.0) / unit)
+        method = integrate.LSODA if stiff else integrate.RK45
+        solver = method(_on_log_time(flow, piece, unit), 0.0, state, last, rtol=rtol, atol=atol)
+        for steps in itertools.count():
+            if steps == MAX_STEPS:
+                reached = piece.start + unit * math.expm1(solver.t)
+                raise UnsupportedError(
+                    f"the ODE passed the limit of {MAX_STEPS:,} steps at alpha = {reached:.3g}; "
+                    "stop before that, or use simulate"
+                )
             solver.step()
             # LSODA reports success on NaN.
-            if solver.status == "failed" or not np.isfinite(solver.y).all():
-                break
+            if solver.status == "failed" or not np.abs(solver.y).max() < _DIVERGED:
+                return states[:filled]
             finished = solver.status == "finished"
-            reached = times.size if finished else np.searchsorted(times, solver.t, side="right")
-            if reached > filled:
-                states[filled:reached] = solver.dense_output()(times[filled:reached]).T
-                filled = int(reached)
-            report((done + solver.t / solver.t_bound) / len(needed))
+            passed = times.size if finished else int(np.searchsorted(times, solver.t, "right"))
+            if passed > filled:
+                states[filled:passed] = solver.dense_output()(times[filled:passed]).T
+                filled = passed
+            share = solver.t / last if stiff else math.expm1(solver.t) / math.expm1(last)
+            report((done + share) / len(needed))
             if finished:
                 break
-        if solver.status != "finished" or not np.isfinite(solver.y).all():
-            raise FlowError(piece.start + math.expm1(solver.t) * _unit(piece), states[:filled])
         state = solver.y
-    states[alpha == 0] = start
     return states
 
 
-def _unit(piece: Piece) -> float:
-    """A time short enough that little can happen in it."""
-    return min(piece.scale, 1 / max(1.0, piece.lr) ** 2)
+def short_time(lr: float, scale: float) -> float:
+    """A time in which little can happen at this rate, and which is within this scale."""
+    return min(scale, 1 / max(1.0, lr) ** 2)
 
 
-def _start_solver(
-    flow: Flow, piece: Piece, end: float, state: Floats, rtol: float, atol: float | Floats
-) -> tuple[Any, Callable[[Any], Any]]:
-    """A stiff solver on the logarithm of the time since the piece began, and that clock."""
-    unit, local = _unit(piece), piece._replace(start=0.0)
-
-    def clock(elapsed: Any) -> Any:
-        return np.log1p(elapsed / unit)
+def _on_log_time(flow: Flow, piece: Piece, unit: float) -> Callable[[float, Floats], Floats]:
+    """The flow against log(1 + the time since the piece began, in units)."""
+    local = piece._replace(start=0.0)
 
     def slope(time: float, state: Floats) -> Floats:
-        rate = float(local.rate(unit * math.expm1(time)))
-        return unit * math.exp(time) * np.asarray(flow(rate, state))
+        elapsed = unit * math.expm1(time)
+        return (unit + elapsed) * flow(piece.start + elapsed, float(local.rate(elapsed)), state)
 
-    last = float(clock(end - piece.start))
-    return integrate.LSODA(slope, 0.0, state, last, rtol=rtol, atol=atol), clock
+    return slope

@@ -1,35 +1,66 @@
 """The softmax model's exact curves as dim → ∞."""
 
-import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sgdcurves.models.base import Floats, Report
-from sgdcurves.models.softmax.order import raw_overlaps
+from sgdcurves.models.softmax.order import has_raw_overlaps, raw_overlaps
 from sgdcurves.optimizer import SGD
-from sgdcurves.theory import closure, ode
+from sgdcurves.theory import closure, ode, softmax_flow
+from sgdcurves.theory.closure_table import closure_table
+from sgdcurves.theory.optimiser_limit import Limit, limit_of
 
-# A solver's trial steps may go far astray; the closure is only asked within e^(±150).
-_LOG_RANGE = 150.0
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
+
+_RTOL = 1e-9
 
 
-def exact_curves(classes: int, sgd: SGD, alpha: Floats, report: Report) -> dict[str, Floats]:
-    """Follow D and log Δ from the standard normal start, D = 0 and Δ = 1."""
+class SoftmaxFlow:
+    """A model's ODE, and what can be read off its states."""
 
-    def flow(lr: float, state: Floats) -> tuple[float, float]:
-        residual = math.exp(min(max(state[1], -_LOG_RANGE), _LOG_RANGE))
-        growth, change = closure.flow(classes, lr, max(state[0], 0.0), residual)
-        return growth, change / residual
+    def __init__(self, model: "Softmax", bins: int = 64) -> None:
+        self.modes = softmax_flow.binned(model._variances, bins)
+        self._table = closure_table(model.classes, model.label_noise, model._temperature)
+        self._scratch = np.empty(24)
 
-    states = ode.follow(
-        flow, np.zeros(2), sgd._schedule, alpha, atol=np.array([1e-13, 1e-8]), report=report
-    )
-    alignment, residual = states[:, 0], np.exp(states[:, 1])
-    points = list(zip(alignment, residual, strict=True))
-    return {
-        "error": np.array([closure.error(classes, *point) for point in points]),
-        "loss": np.array([closure.averages(classes, *point).loss for point in points]),
-        "alignment": alignment,
-        "residual": residual,
-        **raw_overlaps(classes, alignment, residual, mean_overlap=0.0, mean_norm=1.0),
+    def slope(self, limit: Limit, alpha: float, lr: float, state: Floats) -> Floats:
+        out, rates = np.empty_like(state), limit.rates(alpha, lr)
+        softmax_flow.write_slope(self._table, self.modes, state, *rates, self._scratch, out)
+        return out
+
+    def follow(self, sgd: SGD, alpha: Floats, terms: str, report: Report) -> Floats:
+        limit = limit_of(sgd, terms)
+        return ode.follow(
+            lambda alpha, lr, state: self.slope(limit, alpha, lr, state),
+            softmax_flow.first_state(self.modes, sgd.average),
+            sgd._schedule,
+            alpha,
+            rtol=_RTOL,
+            atol=softmax_flow.tolerances(self.modes, sgd.average, _RTOL),
+            report=report,
+        )
+
+    def read(self, quantity: str, state: Floats) -> float:
+        """The "error" against the clean teacher, or the "loss" on the labels as drawn."""
+        alignment, residual = map(float, softmax_flow.order_parameters(self.modes, state))
+        if quantity == "error":
+            return closure.error(self._table.classes, alignment, residual)
+        clean = closure.averages(self._table.classes, alignment, residual).loss
+        return clean + alignment * self._table.lost_drive
+
+
+def exact_curves(
+    model: "Softmax", sgd: SGD, alpha: Floats, terms: str, report: Report
+) -> dict[str, Floats]:
+    flow = SoftmaxFlow(model)
+    states = flow.follow(sgd, alpha, terms, report)
+    curves = {
+        name: np.array([flow.read(name, one) for one in states]) for name in ("error", "loss")
     }
+    alignment, residual = softmax_flow.order_parameters(flow.modes, states)
+    curves |= {"alignment": alignment, "residual": residual}
+    if has_raw_overlaps(model, sgd):
+        curves |= raw_overlaps(model.classes, alignment, residual, mean_overlap=0.0, mean_norm=1.0)
+    return curves

@@ -1,43 +1,79 @@
-"""The late-time laws of Kühn et al., for a fixed rate and for a decaying one."""
+"""The late-time laws of Kühn et al., and those for averaged weights and for a floor."""
 
 import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sgdcurves.errors import UnsupportedError
 from sgdcurves.models.base import Floats, Law
-from sgdcurves.models.late_rate import accumulated, decay_exponent
+from sgdcurves.models.late_rate import accumulated, decay_exponent, power_law
+from sgdcurves.models.softmax.flow import exact_curves
 from sgdcurves.optimizer import SGD
 from sgdcurves.theory.boundary_layer import KAPPA, SOFTNESS, gap_density, residual_floor
 
-_BORDERLINE = (
-    "Exponent 1 is the borderline: the residual stops following the rate at astronomically late "
-    "times, so this law is a finite-time guide and the error has no true exponent."
-)
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
 
 
-def late_time_law(classes: int, sgd: SGD, alpha: Floats) -> Law:
+def late_time_law(model: "Softmax", sgd: SGD, alpha: Floats) -> Law:
     """Eqs. 14, 16 and 60 where the rate ends fixed; Eqs. 19, 20 and 77 where it decays."""
-    schedule, density = sgd._schedule, gap_density(classes)
-    decay = decay_exponent(schedule)
+    schedule, density = sgd._schedule, gap_density(model.classes)
+    decay, stiffness = decay_exponent(schedule), density / (model.classes - 1)
+    if sgd.weight_decay or not model._has_clean_labels:
+        return _floor(model, sgd, alpha, decay)
+    # Once every mode has caught up, a spectrum only scales the rate. Empty modes take no part.
+    gain = sgd._gain * model._mean_variance
+    used = 1.0 if model._variances is None else float(np.mean(model._variances > 0))
+    lr = gain * schedule(alpha)
     if decay == 0:
         # The decaying-rate prefactors assume Δ ≪ 1, and would be 19% off at η = 2.
-        name, residual = "fixed rate", np.vectorize(residual_floor)(schedule(alpha))
-        width = SOFTNESS + residual
-        drive = accumulated(lambda lr: lr * (SOFTNESS + residual_floor(lr)), schedule, alpha)
+        residual = np.vectorize(residual_floor)(lr)
+        drive = accumulated(lambda lr: lr * (SOFTNESS + residual_floor(gain * lr)), schedule, alpha)
     else:
-        name, residual = "decaying rate", KAPPA * schedule(alpha)
-        width, drive = SOFTNESS, SOFTNESS * schedule.integral(alpha)
-    alignment = np.cbrt(1.5 * density / (classes - 1) * drive)
-    inverse = np.divide(1, alignment, out=np.full(alpha.shape, np.inf), where=alignment > 0)
-    tilt = np.where(alignment > 0, np.sqrt(residual / math.pi), 1.0)
-    curves = {
-        "error": density * tilt * inverse,
-        "loss": density * width * inverse / 2,
-        "alignment": alignment,
-        "residual": residual,
-    }
-    if decay == 1:
-        return Law(name, curves, {}, [_BORDERLINE])
-    growth = (1 - decay) / 3
-    exponents = {"error": -(2 + decay) / 6, "loss": -growth, "alignment": growth}
-    return Law(name, curves, exponents | {"residual": 0.0 - decay})
+        residual, drive = KAPPA * lr, SOFTNESS * schedule.integral(alpha)
+    width = SOFTNESS + residual * (decay == 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        alignment = np.cbrt(1.5 * stiffness * gain / used * drive)
+        growth, shrinking = (1 - decay) / 3, decay
+        if sgd.average:
+            # The mean lags a little in D, and spans many lifetimes of the noise.
+            shrinking = 1 - growth
+            lifetimes = alpha * lr * stiffness / (used * alignment)
+            residual = residual * 4 / lifetimes * 8 / (8 - shrinking)
+        if model._variances is not None and (decay or sgd.average):
+            # The slow modes trail the rest by O(1/D), which a shrinking noise no longer hides.
+            trailing = (width / (2 * alignment) * (4 / (4 - growth) if sgd.average else 1)) ** 2
+            slowness = np.mean(1 / model._variances[model._variances > 0])
+            residual = residual + trailing * (model._mean_variance * slowness / used - 1)
+            shrinking = min(shrinking, 2 * growth) if np.ptp(model._variances) else shrinking
+        if sgd.average:
+            alignment = alignment * 4 / (4 + growth)
+        curves = {
+            "error": density * np.sqrt(residual / math.pi) / alignment,
+            "loss": density * (SOFTNESS + residual * (decay == 0)) / (2 * alignment),
+            "alignment": alignment,
+            "residual": residual,
+        }
+    if sgd.average and decay == 1:
+        raise UnsupportedError(
+            "no late-time law applies to averaged weights at exponent 1; solve has the exact curve"
+        )
+    return power_law(curves, decay, growth, shrinking, sgd.average)
+
+
+def _floor(model: "Softmax", sgd: SGD, alpha: Floats, decay: float) -> Law:
+    """The state at which the flow rests under the schedule's last rate."""
+    if decay or sgd.average:
+        raise UnsupportedError(
+            "no late-time law is known for noisy labels or weight decay together with a decaying "
+            "rate or averaging; solve gives the exact curve, and a fixed rate has a floor"
+        )
+    last = replace(sgd, lr=sgd._schedule(max(sgd._schedule.breakpoints, default=0.0)))
+    for_ever = np.array([1e30])
+    rest = exact_curves(model, last, for_ever, "all", lambda share: None)
+    names = "error", "loss", "alignment", "residual"
+    curves = {name: np.full(alpha.shape, rest[name][0]) for name in names}
+    note = f"Learning stops at a floor: error {rest['error'][0]:.4g}, loss {rest['loss'][0]:.4g}."
+    return Law("floor", curves, dict.fromkeys(names, 0.0), [note])

@@ -8,17 +8,18 @@ signs of the residual noise.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.kernels.lanes import spread, sqrt, where
+from sgdcurves.kernels.lanes import lane_numbers, spread, sqrt, where
 from sgdcurves.kernels.memory import Pointer, gather, load, pointer, shifted, store, vectors
 from sgdcurves.kernels.variates import OVERRUN, Stream, draw_normal, generators, uniform_pair
 from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, normal_density, normal_tail
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
-from sgdcurves.models.base import Floats
+from sgdcurves.models.base import Floats, State
 
 # Drawing stops below this relative standard error: under 1%, with room for its own uncertainty.
 PRECISION = 0.008
@@ -29,22 +30,38 @@ _THIN = 1e-3  # below this width, the midpoint rule is better than a difference 
 
 
 def error_and_loss(
-    overlaps: Floats, factor: Floats, alignment: float, residual: float, seed: int
+    state: State,
+    steepness: float,
+    seed: int,
+    mixing: Floats | None = None,
+    added_loss: Callable[[Floats, Floats], Floats] | None = None,
 ) -> dict[str, float]:
     """The error and loss of the logits M·u + F·z, and their standard errors.
 
     A seed uses the same draws at every α, so its curve has no jitter from measuring.
+
+    Args:
+        steepness: About how fast the loss falls with the gap. It affects only the cost.
+        mixing: B, if the teacher fields are B times independent normals.
+        added_loss: Each draw's further loss, from u and M·u.
     """
-    classes = len(overlaps)
+    (overlaps, factor), classes = state, len(state.overlaps)
     generator = generators([seed], Stream.MEASUREMENT)
     normals = np.empty((classes + factor.shape[1], _DRAWS_PER_ROUND))
     values = np.empty((2, _DRAWS_PER_ROUND))
-    steepness = max(alignment, 0.0) / (1.5 + 1.5 * math.sqrt(residual))
+    # Given the other fields, field a has the deviation deviations[a] and the z-score scores[a].
+    unmixing = None if mixing is None else np.linalg.inv(mixing).T
+    deviations = np.ones(classes) if unmixing is None else 1 / np.linalg.norm(unmixing, axis=1)
     sums, squares = np.zeros(2), np.zeros(2)
     for rounds in range(1, _MAX_ROUNDS + 1):
         draw_normal(generator, normals)
-        u, z = normals[:classes], normals[classes:]
-        _score(overlaps, u, overlaps @ u, factor @ z, steepness, generator, values)
+        u = scores = normals[:classes]
+        if mixing is not None and unmixing is not None:
+            u, scores = mixing @ u, deviations[:, None] * (unmixing @ u)
+        signal, noise = overlaps @ u, factor @ normals[classes:]
+        _score(overlaps, u, scores, deviations, signal, noise, steepness, generator, values)
+        if added_loss is not None:
+            values[1] += added_loss(u, signal)
         sums += values.sum(axis=1)
         squares += np.einsum("ij,ij->i", values, values)
         draws = rounds * _DRAWS_PER_ROUND
@@ -60,6 +77,8 @@ def error_and_loss(
 def _score(
     overlaps: Floats,
     fields: Floats,
+    scores: Floats,
+    deviations: Floats,
     signal: Floats,
     noise: Floats,
     steepness: float,
@@ -69,22 +88,23 @@ def _score(
     """Write each draw's estimate of the error and of the loss."""
     classes, draws = fields.shape
     for start in range(0, draws, WIDTH):
-        label, top, second = _top_two(shifted(pointer(fields), start), classes, draws)
+        label, width = _top_and_gap(shifted(pointer(fields), start), classes, draws)
+        own = label * draws + lane_numbers() + start
+        own_signal, own_noise = gather(pointer(signal), own), gather(pointer(noise), own)
+        # From here on, the label's field is counted in its own standard deviations.
+        unit = gather(pointer(deviations), label)
+        width /= unit
+        second = gather(pointer(scores), own) - width
         # Robert's best exponential rate for a normal tail, plus the rate at which the loss falls.
         rate = 0.5 * (second + sqrt(second * second + 4.0)) + steepness
         uniform = uniform_pair(vectors(pointer(generator)))[0]
         gap = -log(uniform) / rate
-        own_signal = spread(0.0)
-        own_noise = spread(0.0)
-        for a in range(classes):
-            own_signal = where(label == a, load(pointer(signal), a * draws + start), own_signal)
-            own_noise = where(label == a, load(pointer(noise), a * draws + start), own_noise)
         own_slope = gather(pointer(overlaps), label * (classes + 1))
         plus = minus = (spread(0.0), spread(_FAR), spread(0.0), spread(0.0))
         for a in range(classes):
             # The label's lead over class a is lead ± jitter + slope·gap.
-            slope = own_slope - gather(shifted(pointer(overlaps), a * classes), label)
-            lead = own_signal - load(pointer(signal), a * draws + start) - slope * (top - second)
+            slope = unit * (own_slope - gather(shifted(pointer(overlaps), a * classes), label))
+            lead = own_signal - load(pointer(signal), a * draws + start) - slope * width
             jitter = own_noise - load(pointer(noise), a * draws + start)
             lead = where(label == a, 1e300, lead)
             plus = _with_rival(plus, lead + jitter, slope, gap)
@@ -98,14 +118,14 @@ def _score(
 
 
 @inline
-def _top_two(u: Pointer, classes: int, stride: int) -> tuple[Lanes, Lanes, Lanes]:
+def _top_and_gap(u: Pointer, classes: int, stride: int) -> tuple[Lanes, Lanes]:
     label, top, second = spread(0.0), load(u, 0), spread(-math.inf)
     for a in range(1, classes):
         field = load(u, a * stride)
         label = where(field > top, a, label)
         second = maximum(second, minimum(top, field))
         top = maximum(top, field)
-    return label, top, second
+    return label, top - second
 
 
 @inline

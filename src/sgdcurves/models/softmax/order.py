@@ -1,6 +1,16 @@
 """The paper's raw order parameters, from the centred ones."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from sgdcurves.optimizer import SGD
+
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
+
+
+def has_raw_overlaps(model: "Softmax", sgd: SGD) -> bool:
+    """Weight decay moves the mean student, and with a spectrum D and Δ are not plain overlaps."""
+    return model.spectrum is None and sgd.weight_decay == 0
 
 
 def raw_overlaps(

@@ -3,16 +3,18 @@
 An example whose two largest teacher fields differ by more than τ has a gradient of order
 exp(−Dτ + Δ). With Dτ = margin + Δ, or 2√(margin·Δ) once Δ passes the margin, that is e^(−margin).
 Only the examples with a smaller gap are drawn, each at its own place in the stream.
+
+`settings` holds two numbers for the signal, then the margin, of which infinity skips nothing. With
+a spectrum, the largest eigenvalue of the teacher fields' covariance BBᵀ follows, and then B.
 """
 
 import math
-
-import numpy as np
 
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import floor, lane, packed, permuted, running_sum, spread, where
 from sgdcurves.kernels.memory import Pointer, shifted, store, vectors
 from sgdcurves.kernels.rule import BATCH, BATCH_ROOM, Request, draw_every_example, sampler
+from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT
 from sgdcurves.kernels.variates import OVERRUN, fill_normal, uniform_pair
 from sgdcurves.kernels.vector_math import exp, log, maximum, minimum
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
@@ -24,29 +26,66 @@ _WIDEST_USEFUL_GAP = 3.0
 # Proposing narrow gaps beats drawing all examples and filtering while it proposes under this share.
 _HIGHEST_PROPOSAL_RATE = 0.7
 
-# For each set of kept lanes: how many they are, and the order that moves them to the front.
-_KEPT = [[i for i in range(WIDTH) if mask >> i & 1] for mask in range(2**WIDTH)]
-_HOW_MANY = np.array([len(kept) for kept in _KEPT])
-_TO_FRONT = np.array([int.from_bytes(bytes(kept), "little") for kept in _KEPT])
-
 
 @sampler
 def near_boundaries(request: Request) -> tuple[int, int, float]:
-    """Draw the examples whose gap is below τ. `settings[0]` is the margin."""
-    margin = request.settings[0]
-    alignment, residual = _worst_pair(request)
-    width = margin + residual if residual < margin else 2 * math.sqrt(margin * residual)
-    if not width < _WIDEST_USEFUL_GAP * alignment:
+    """Draw the examples whose gap is below τ."""
+    gap, wanted = _gap_and_count(request, 1.0)
+    if gap == math.inf:
         return draw_every_example(request)
-    gap = width / alignment
-    # τ is fixed for a batch, so the batch ends before its steps can change Δ by much.
-    wanted = int(min(BATCH, 1 + (1 + residual) / (request.kick + 1e-300)))
-    examples = request.examples
     # With a constant count of classes, the compiler unrolls the paper's case.
     if request.teachers == 3:
-        count = _collect(request, 3, gap, wanted)
-    else:
-        count = _collect(request, request.teachers, gap, wanted)
+        return _collect(request, 3, gap, wanted, None)
+    return _collect(request, request.teachers, gap, wanted, None)
+
+
+@sampler
+def correlated_fields(request: Request) -> tuple[int, int, float]:
+    """The same for fields u = B·(independent normals), with B lower-triangular."""
+    gap, wanted = _gap_and_count(request, request.settings[3])
+    return _collect(request, request.teachers, gap, wanted, shifted(request.settings, 4))
+
+
+@inline
+def _gap_and_count(request: Request, stretch: float) -> tuple[float, int]:
+    """τ, or infinity where skipping would not pay, and how many examples it may be used for."""
+    margin = request.settings[2]
+    alignment, residual = _worst_pair(request, stretch)
+    width = margin + residual if residual < margin else 2 * math.sqrt(margin * residual)
+    if not width < _WIDEST_USEFUL_GAP * math.sqrt(stretch) * alignment:
+        return math.inf, BATCH
+    # τ is fixed for a batch, so the batch ends before its steps can change Δ by much.
+    kick = request.kick * stretch * stretch + 1e-300
+    return width / alignment, int(min(BATCH, 1 + (1 + residual) / kick))
+
+
+@inline
+def _collect(
+    request: Request, classes: int, gap: float, wanted: int, mixing: Pointer | None
+) -> tuple[int, int, float]:
+    """Write the next `wanted` narrow examples, or those that come before the stop."""
+    proposal_rate = classes * gap / math.sqrt(2 * math.pi)
+    proposing = mixing is None and proposal_rate < _HIGHEST_PROPOSAL_RATE
+    mean_wait = -1 / math.log1p(-proposal_rate) if proposing else 0.0
+    drawn, examples = classes - 1 if proposing else classes, request.examples
+    count, last = 0, request.clock - 1.0
+    while count < wanted and last < request.stop:
+        fill_normal(request.generator, request.scratch, drawn * OVERRUN)
+        for group in range(OVERRUN // WIDTH):
+            u = shifted(vectors(request.scratch), group * drawn)
+            if mixing is not None:
+                _correlate(u, classes, mixing)
+            if proposing:
+                kept, final, waits = _propose(request.generator, u, classes, gap, mean_wait)
+            else:
+                kept, final, waits = _narrow(u, classes, gap), u[classes - 1], spread(1.0)
+            order, waited = TO_FRONT[kept], running_sum(waits)
+            store(examples, count, permuted(last + waited, order))
+            for a in range(classes - 1):
+                store(request.fields, a * BATCH_ROOM + count, permuted(u[a], order))
+            store(request.fields, (classes - 1) * BATCH_ROOM + count, permuted(final, order))
+            count += HOW_MANY[kept]
+            last += lane(waited, WIDTH - 1)
     # Waiting times have no memory, so what was drawn past the end can be dropped.
     count = min(count, wanted)
     while count > 0 and examples[count - 1] >= request.stop:
@@ -55,29 +94,12 @@ def near_boundaries(request: Request) -> tuple[int, int, float]:
 
 
 @inline
-def _collect(request: Request, classes: int, gap: float, wanted: int) -> int:
-    """Write narrow examples until there are at least `wanted`, or the stream passes its stop."""
-    proposal_rate = classes * gap / math.sqrt(2 * math.pi)
-    proposing = proposal_rate < _HIGHEST_PROPOSAL_RATE
-    mean_wait = -1 / math.log1p(-proposal_rate) if proposing else 0.0
-    drawn = classes - 1 if proposing else classes
-    count, last = 0, request.clock - 1.0
-    while count < wanted and last < request.stop:
-        fill_normal(request.generator, request.scratch, drawn * OVERRUN)
-        for group in range(OVERRUN // WIDTH):
-            u = shifted(vectors(request.scratch), group * drawn)
-            if proposing:
-                kept, final, waits = _propose(request.generator, u, classes, gap, mean_wait)
-            else:
-                kept, final, waits = _narrow(u, classes, gap), u[classes - 1], spread(1.0)
-            order, waited = _TO_FRONT[kept], running_sum(waits)
-            store(request.examples, count, permuted(last + waited, order))
-            for a in range(classes - 1):
-                store(request.fields, a * BATCH_ROOM + count, permuted(u[a], order))
-            store(request.fields, (classes - 1) * BATCH_ROOM + count, permuted(final, order))
-            count += _HOW_MANY[kept]
-            last += lane(waited, WIDTH - 1)
-    return count
+def _correlate(u: Pointer, classes: int, mixing: Pointer) -> None:
+    for a in range(classes - 1, -1, -1):
+        field = spread(0.0)
+        for b in range(a + 1):
+            field += mixing[a * classes + b] * u[b]
+        u[a] = field
 
 
 @inline
@@ -113,7 +135,7 @@ def _narrow(u: Pointer, classes: int, gap: float) -> int:
 
 
 @inline
-def _worst_pair(request: Request) -> tuple[float, float]:
+def _worst_pair(request: Request, stretch: float) -> tuple[float, float]:
     """A lower bound on D, and an upper bound on Δ, that hold for every pair of classes.
 
     Student a is D·(teacher a − mean teacher) plus a deviation. Δ of a pair is at most twice the
@@ -136,7 +158,7 @@ def _worst_pair(request: Request) -> tuple[float, float]:
         squared = request.residuals[a] if a < students else last_length**2
         rival = -math.inf
         for b in range(classes):
-            squared += (row[b] - scale * ((a == b) - 1 / classes)) ** 2
+            squared += stretch * (row[b] - scale * ((a == b) - 1 / classes)) ** 2
             rival = rival if a == b else max(rival, row[b])
         alignment, deviation = min(alignment, row[a] - rival), max(deviation, squared)
     return alignment, 2 * deviation

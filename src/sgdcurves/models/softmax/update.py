@@ -4,7 +4,8 @@ from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import spread, where
 from sgdcurves.kernels.memory import Pointer
 from sgdcurves.kernels.rule import signal
-from sgdcurves.kernels.vector_math import exp, maximum
+from sgdcurves.kernels.vector_math import exp, maximum, normal_tail
+from sgdcurves.kernels.vector_types import Lanes
 
 
 @signal
@@ -13,14 +14,23 @@ def cross_entropy(
 ) -> None:
     # With constant sizes, the compiler unrolls the paper's case.
     if classes == 3 and students == 2:
-        _write_signal(u, 3, t, 2, g)
+        _write_signal(_largest(u, 3), 3, t, 2, g)
     else:
-        _write_signal(u, classes, t, students, g)
+        _write_signal(_largest(u, classes), classes, t, students, g)
 
 
 @inline
-def _write_signal(u: Pointer, classes: int, t: Pointer, students: int, g: Pointer) -> None:
-    top_logit, top_field, label, minus_sum = t[0], u[0], spread(0.0), -t[0]
+def _largest(u: Pointer, classes: int) -> Lanes:
+    top, label = u[0], spread(0.0)
+    for a in range(1, classes):
+        label = where(u[a] > top, a, label)
+        top = maximum(top, u[a])
+    return label
+
+
+@inline
+def _write_signal(label: Lanes, classes: int, t: Pointer, students: int, g: Pointer) -> None:
+    top_logit, minus_sum = t[0], -t[0]
     for a in range(1, students):
         top_logit = maximum(top_logit, t[a])
         minus_sum -= t[a]
@@ -29,10 +39,28 @@ def _write_signal(u: Pointer, classes: int, t: Pointer, students: int, g: Pointe
         top_logit = maximum(top_logit, minus_sum)
     norm = spread(0.0)
     for a in range(classes):
-        label = where(u[a] > top_field, a, label)
-        top_field = maximum(top_field, u[a])
         t[a] = exp(t[a] - top_logit)
         norm += t[a]
     inverse = 1.0 / norm
     for a in range(students):
         g[a] = where(label == a, 1.0, 0.0) - t[a] * inverse
+
+
+@signal
+def noisy_cross_entropy(
+    settings: Pointer, u: Pointer, classes: int, t: Pointer, students: int, g: Pointer
+) -> None:
+    """The same for a drawn label. `settings` begins with the label noise and 1/T."""
+    noise, coldness, top = settings[0], settings[1], u[0]
+    for a in range(1, classes):
+        top = maximum(top, u[a])
+    norm = spread(0.0)
+    for a in range(classes):
+        g[a] = exp((u[a] - top) * coldness)
+        norm += g[a]
+    # One uniform picks the label from its whole distribution, noise included.
+    left, scale, label = normal_tail(u[classes]), (1 - noise) / norm, spread(0.0)
+    for a in range(classes - 1):
+        left -= scale * g[a] + noise / classes
+        label += where(left > 0.0, 1.0, 0.0)
+    _write_signal(label, classes, t, students, g)

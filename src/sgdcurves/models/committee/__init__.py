@@ -1,0 +1,1 @@
+"""The two-layer network of Veiga et al."""

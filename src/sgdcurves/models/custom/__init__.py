@@ -1,0 +1,1 @@
+"""An update rule of the user's own."""
