@@ -11,11 +11,18 @@ from sgdcurves.version import __version__
 if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.compare import compare
+    from sgdcurves.analysis.gap_profile import gap_profile
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
+    from sgdcurves.models.committee.model import Committee
+    from sgdcurves.models.committee.phases import phase
+    from sgdcurves.models.custom.model import Custom
     from sgdcurves.models.features.model import Features
-    from sgdcurves.models.softmax.model import Softmax
+    from sgdcurves.models.overlaps import Overlaps
+    from sgdcurves.models.perceptron import Perceptron
+    from sgdcurves.models.softmax.model import Softmax, power_spectrum
     from sgdcurves.optimizer import SGD
+    from sgdcurves.planning.plan import plan
     from sgdcurves.plots.curves import plot
     from sgdcurves.questions.asymptote import asymptote
     from sgdcurves.questions.simulate import simulate
@@ -24,16 +31,24 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SGD",
+    "Committee",
+    "Custom",
     "Features",
     "InputError",
     "Interrupted",
+    "Overlaps",
+    "Perceptron",
     "Softmax",
     "UnsupportedError",
     "__version__",
     "asymptote",
     "compare",
+    "gap_profile",
     "load",
+    "phase",
+    "plan",
     "plot",
+    "power_spectrum",
     "read_features",
     "save",
     "schedules",
@@ -51,7 +66,15 @@ _HOMES = {
     "UnsupportedError": "errors",
     "asymptote": "questions.asymptote",
     "compare": "analysis.compare",
+    "gap_profile": "analysis.gap_profile",
     "load": "results.storage",
+    "Committee": "models.committee.model",
+    "Custom": "models.custom.model",
+    "Overlaps": "models.overlaps",
+    "Perceptron": "models.perceptron",
+    "phase": "models.committee.phases",
+    "power_spectrum": "models.softmax.model",
+    "plan": "planning.plan",
     "plot": "plots.curves",
     "read_features": "data.readers",
     "save": "results.storage",

@@ -4,10 +4,10 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves.errors import InputError
-from sgdcurves.results.build import check_result
+from sgdcurves.results.build import check_result, settings_of
 
 # The variables that describe learning; the rest of a result is bookkeeping or follows from these.
-QUANTITIES = ("error", "loss", "alignment", "residual")
+QUANTITIES = ("error", "loss", "alignment", "residual", "risk")
 
 
 def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:
@@ -20,7 +20,7 @@ def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:
     """
     check_result(measured, "measured")
     check_result(predicted, "predicted")
-    names = [name for name in QUANTITIES if name in measured and name in predicted]
+    names = [name for name in quantities_of(measured) if name in predicted]
     if not names:
         raise InputError("the two results have no quantity in common; compare the same model")
     left, right = xr.align(measured[names], predicted[names], join="inner", exclude=["seed"])
@@ -31,6 +31,12 @@ def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:
     deviation = xr.where(mean == expected, 0.0, mean / expected - 1)
     columns = {"measured": mean, "stderr": stderr, "predicted": expected, "deviation": deviation}
     return xr.Dataset(columns).drop_attrs()
+
+
+def quantities_of(result: xr.Dataset) -> list[str]:
+    """The result's main curves: the usual ones, and a `Custom` model's metrics."""
+    metrics = settings_of(result, "model").get("metrics", [])
+    return [name for name in dict.fromkeys([*QUANTITIES, *metrics]) if name in result]
 
 
 def mean_and_stderr(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:

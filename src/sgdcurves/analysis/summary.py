@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sgdcurves.analysis.compare import QUANTITIES, mean_and_stderr
+from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
 
 _MOST_TIMES = 5
 
@@ -22,12 +22,14 @@ def summary_rows(runs: xr.Dataset, predictions: Mapping[str, xr.Dataset]) -> lis
         some = decades if decades.size > 1 else alpha[:: -(alpha.size // -_MOST_TIMES)]
         alpha = np.union1d(some, alpha[-1])[-_MOST_TIMES:]
     rows = []
-    for name in (name for name in QUANTITIES if name in runs):
+    for name in quantities_of(runs):
         means, stderrs = mean_and_stderr(runs[name].sel(alpha=alpha))
         for time, mean, stderr in zip(alpha, means.values, stderrs.values, strict=True):
             row = {"quantity": name, "alpha": time, "measured": mean, "stderr": stderr}
             for source, result in predictions.items():
-                expected = float(result[name].sel(alpha=time))
+                expected = np.nan
+                if name in result:
+                    expected = float(mean_and_stderr(result[name].sel(alpha=time))[0])
                 deviation = mean / expected - 1 if expected else np.nan
                 row |= {source: expected, f"{source}_deviation": deviation}
             rows.append(row)

@@ -11,44 +11,54 @@ import xarray as xr
 import sgdcurves as sg
 from sgdcurves.analysis.summary import summary_rows
 from sgdcurves.cli.flags import OutputFlags
-from sgdcurves.cli.folder import room_for_matplotlib
+from sgdcurves.cli.folder import write_figure
 from sgdcurves.cli.printing import print_json, print_notes, print_table
-from sgdcurves.cli.run_files import FIGURES, RESULTS, RUN_FILES
+from sgdcurves.cli.run_files import RESULTS, RUN_FILES
 from sgdcurves.models.base import Model
 from sgdcurves.results.build import settings_of
 from sgdcurves.results.labels import describe
 
 
 def run_experiment(
-    model: Model, sgd: sg.SGD, times: dict[str, Any], keywords: dict[str, Any], output: OutputFlags
+    model: Model,
+    sgd: sg.SGD,
+    times: dict[str, Any],
+    keywords: dict[str, Any],
+    output: OutputFlags,
+    terms: str = "all",
+    region: Any = None,
 ) -> None:
-    """The simulation is saved first, so that nothing after it can lose it."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes too
-            runs = sg.simulate(model, sgd, **times, **keywords, progress=True)
-    except sg.Interrupted as stop:
-        _keep_partial(stop.result, output)
-        raise
-    files = _save_simulation(runs, output.out)
-    predictions, refusals = {}, []
-    questions = {
-        "theory": ("solve", lambda: sg.solve(model, sgd, **times, progress=True)),
-        "law": ("asymptote", lambda: sg.asymptote(model, sgd, **times)),
-    }
-    for name, (question, ask) in questions.items():
-        if question in model._support.questions:
-            try:
-                predictions[name] = ask()
-                files += _save(predictions[name], output.out, name)
-            except sg.UnsupportedError as refusal:
-                refusals.append(f"{str(refusal)[0].upper()}{str(refusal)[1:]}.")
-    with room_for_matplotlib(output.out):
-        from sgdcurves.plots.style import save_figure
+    """The simulation is saved first, so that nothing after it can lose it.
 
-        figure = sg.plot(runs, *predictions.values())
-        for name in FIGURES:
-            save_figure(figure, output.out / name)
-    _report(runs, predictions, refusals, [*files, *FIGURES], output)
+    With a `region` of the phase diagram, results also get its natural time.
+    """
+    remarks = [] if region is None else [f"Region: {region.name}. The risk {region.risk}."]
+    timed = region.in_natural_time if region and region.terms else lambda result: result
+    predictions = {}
+    questions = {
+        "theory": lambda: sg.solve(
+            model, sgd, **times, terms=terms, seeds=keywords["seeds"], progress=True
+        ),
+        "law": lambda: sg.asymptote(model, sgd, **times),
+    }
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes too
+        try:
+            runs = timed(sg.simulate(model, sgd, **times, **keywords, progress=True))
+        except sg.Interrupted as stop:
+            _keep_partial(stop.result, output)
+            raise
+        files = _save_simulation(runs, output.out)
+        for (name, ask), question in zip(questions.items(), ("solve", "asymptote"), strict=True):
+            if question not in model._support.questions:
+                continue
+            try:
+                predictions[name] = timed(ask())
+            except sg.UnsupportedError as refusal:
+                remarks.append(f"{str(refusal)[0].upper()}{str(refusal)[1:]}.")
+            else:
+                files += _save(predictions[name], output.out, name)
+    files += write_figure(lambda: sg.plot(runs, *predictions.values()), output.out, "curves")
+    _report(runs, predictions, remarks, files, output)
 
 
 def _keep_partial(runs: xr.Dataset | None, output: OutputFlags) -> None:
@@ -92,7 +102,9 @@ def _report(
                 "seeds": runs.seed.values,
                 "partial": bool(runs.partial),
                 "table": rows,
-                "valid_from": predictions["law"].valid_from if "law" in predictions else None,
+                "valid_from": predictions["law"].attrs.get("valid_from")
+                if "law" in predictions
+                else None,
                 "notes": noted + remarks,
                 "files": [output.out / name for name in files],
             }
@@ -114,5 +126,7 @@ def _cells(row: dict[str, Any], sources: list[str]) -> list[str]:
     cells = [row["quantity"], f"{row['alpha']:g}"]
     cells += [written(row["measured"], "#.4g"), written(row["stderr"], ".2g")]
     for name in sources:
-        cells += [written(row[name], "#.4g"), written(row[f"{name}_deviation"], "+.1%")]
+        deviation = row[f"{name}_deviation"]
+        off = written(deviation + 1, ",.0f") + "x" if deviation > 9 else written(deviation, "+.1%")
+        cells += [written(row[name], "#.4g"), off]
     return cells

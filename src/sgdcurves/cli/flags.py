@@ -63,6 +63,28 @@ class OutputFlags:
     """Print JSON in place of the table."""
 
 
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True, kw_only=True)
+class SoftmaxFlags:
+    classes: Count = 3
+    """The number of classes, from 2 to 1,000."""
+    dim: Count = 500
+    """The input dimension."""
+    label_noise: float = 0.0
+    """The chance that a label is drawn uniformly."""
+    teacher_temperature: float = 0.0
+    """Draw labels from softmax(teacher fields / this)."""
+    spectrum: str | None = None
+    """The inputs' variances: power:BETA or power:BETA,OFFSET; a list; or a .npy or text file."""
+
+    def build(self) -> Any:
+        from sgdcurves import Softmax
+        from sgdcurves.cli.arrays import parse_spectrum
+
+        spectrum = None if self.spectrum is None else parse_spectrum(self.spectrum, self.dim)
+        return Softmax(self.classes, self.dim, self.label_noise, self.teacher_temperature, spectrum)
+
+
 @Parameter(name="*", group="Optimiser")
 @dataclass(frozen=True, kw_only=True)
 class OptimiserFlags:
@@ -74,6 +96,12 @@ class OptimiserFlags:
     """The same number as PyTorch's."""
     average: bool = False
     """Report the running mean of the weights."""
+
+    def build(self, lr: str | None) -> Any:
+        from sgdcurves import SGD
+        from sgdcurves.cli.rates import parse_rate
+
+        return SGD(parse_rate(lr), **vars(self))
 
 
 @Parameter(name="*", group="Simulation")
@@ -102,4 +130,4 @@ class RunFlags:
         return {"seeds": seeds, "engine": self.engine, "skip": self.skip, "threads": self.threads}
 
 
-OPTIMISER, RUN, OUTPUT = OptimiserFlags(), RunFlags(), OutputFlags()
+SOFTMAX, OPTIMISER, RUN, OUTPUT = SoftmaxFlags(), OptimiserFlags(), RunFlags(), OutputFlags()

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from sgdcurves.errors import InputError
 
@@ -34,3 +35,18 @@ def room_for_matplotlib(folder: Path) -> Iterator[None]:
             yield
         finally:
             del os.environ["MPLCONFIGDIR"]
+
+
+def figure_names(stem: str) -> tuple[str, str]:
+    return f"{stem}.png", f"{stem}.pdf"
+
+
+def write_figure(draw: Callable[[], Any], folder: Path, stem: str) -> tuple[str, ...]:
+    """Draw a figure and save it as PNG and PDF. `draw` must be what first imports Matplotlib."""
+    with room_for_matplotlib(folder):
+        from sgdcurves.plots.style import save_figure
+
+        figure = draw()
+        for name in figure_names(stem):
+            save_figure(figure, folder / name)
+    return figure_names(stem)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import plot, run
+from sgdcurves.cli import phase, plan, plot, run
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -22,6 +22,8 @@ app = App(
     result_action="return_value",
 )
 app.command(run.app)
+app.command(plan.app)
+app.command(phase.phase)
 app.command(plot.plot)
 
 

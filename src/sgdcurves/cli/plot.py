@@ -4,9 +4,9 @@ from pathlib import Path
 
 import sgdcurves as sg
 from sgdcurves.cli.flags import Words
-from sgdcurves.cli.folder import claim, room_for_matplotlib
+from sgdcurves.cli.folder import claim, figure_names, room_for_matplotlib
 from sgdcurves.cli.printing import print_json
-from sgdcurves.cli.run_files import FIGURES, RESULTS
+from sgdcurves.cli.run_files import RESULTS
 from sgdcurves.errors import InputError
 
 
@@ -14,6 +14,7 @@ def plot(
     *paths: Path,
     out: Path | None = None,
     quantities: Words = None,
+    gap_profile: bool = False,
     overwrite: bool = False,
     json: bool = False,
 ) -> None:
@@ -21,9 +22,10 @@ def plot(
 
     Args:
         paths: Saved .nc files, or folders written by `sgdcurves run`.
-        out: A .png, .pdf or .svg file, or a folder for curves.png and curves.pdf; by default, the
+        out: A .png, .pdf or .svg file, or a folder for a PNG and a PDF; by default, the
             first result's folder.
         quantities: The variables to draw: error,loss.
+        gap_profile: Draw the first result's error and gradient against the teacher's gap.
         overwrite: Replace a figure that is already there.
         json: Print JSON.
     """
@@ -31,8 +33,11 @@ def plot(
         raise InputError("name at least one saved result, or a folder written by sgdcurves run")
     sources = [file for path in paths for file in _result_files(path)]
     results = [sg.load(source) for source in sources]
+    if gap_profile:
+        results = [sg.gap_profile(results[0])]
+    names = figure_names("gap_profile" if gap_profile else "curves")
     out = out or sources[0].parent
-    targets = [out] if out.suffix and not out.is_dir() else [out / name for name in FIGURES]
+    targets = [out] if out.suffix and not out.is_dir() else [out / name for name in names]
     claim(targets[0].parent, [target.name for target in targets], overwrite)
     with room_for_matplotlib(targets[0].parent):
         from sgdcurves.plots.style import save_figure

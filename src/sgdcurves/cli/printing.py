@@ -3,17 +3,19 @@
 import json
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Columns flush right, but for the first."""
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], left: Container[int] = (0,)
+) -> None:
+    """Columns flush right, but for those in `left`."""
     lines = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for first, *rest in lines:
-        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        print("  ".join([first.ljust(widths[0]), *cells]).rstrip())
+    for line in lines:
+        cells = (f"{cell:{'<' if i in left else '>'}{widths[i]}}" for i, cell in enumerate(line))
+        print("  ".join(cells).rstrip())
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -1,5 +1,7 @@
 """The names of the files that `sgdcurves run` writes and `sgdcurves plot` reads."""
 
+from sgdcurves.cli.folder import figure_names
+
 RESULTS = ("simulation", "theory", "law")
-FIGURES = ("curves.png", "curves.pdf")
-RUN_FILES = (*(f"{stem}.{ending}" for stem in RESULTS for ending in ("nc", "csv")), *FIGURES)
+_DATA = [f"{stem}.{ending}" for stem in RESULTS for ending in ("nc", "csv")]
+RUN_FILES = (*_DATA, *figure_names("curves"))

@@ -1,6 +1,5 @@
 """Learning curves: simulation, exact theory and late-time law on the same logarithmic axes."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sgdcurves.analysis.compare import QUANTITIES, mean_and_stderr
+from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
 from sgdcurves.errors import InputError
-from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, literal, panels, plain_ticks, power_label
+from sgdcurves.plots.gap_profile import plot_gap_profile
+from sgdcurves.plots.overlaps import PANELS, draw_overlaps
+from sgdcurves.plots.style import (
+    COLOURS,
+    literal,
+    panels,
+    plain_ticks,
+    power_label,
+    set_title,
+    time_axis,
+)
 from sgdcurves.results.build import check_result, settings_of
 from sgdcurves.results.labels import describe
 
@@ -46,10 +55,13 @@ def plot(
     carries its slope, and is faint where it is not yet within 5% of the exact theory.
 
     Args:
-        results: Results of `simulate`, `solve` or `asymptote`.
-        quantities: The variables to draw, a panel for each; by default, the main ones.
+        results: Results of `simulate`, `solve` or `asymptote`; or one of `gap_profile`.
+        quantities: The variables to draw, a panel for each; by default, the main ones. "M" and
+            "Q" are the first seed's overlaps over time, and "M map" its last M as a heat map.
         axes: Your own axes, one for each quantity. The legend then goes inside the first.
     """
+    if len(results) == 1 and "scaled_gap" in getattr(results[0], "dims", ()):
+        return plot_gap_profile(results[0])
     names = _chosen_quantities(results, quantities)
     title, labels = describe(results)
     settings = list(dict.fromkeys(labels))
@@ -61,6 +73,9 @@ def plot(
     ]
     figure, targets = panels(len(names)) if axes is None else _own_axes(axes, len(names))
     for ax, name in zip(targets, names, strict=True):
+        if name in PANELS and any("M" in result for result in results):
+            draw_overlaps(ax, name, [result for result in results if "M" in result])
+            continue
         _draw_panel(ax, name, [(r, c) for r, c in zip(results, colours, strict=True) if name in r])
     key = _legend(results, labels, colours)
     if axes is not None:
@@ -72,7 +87,7 @@ def plot(
     figure.legend(key.values(), key.keys(), fontsize=9, frameon=False, **place)
     if any(result.attrs.get("partial") for result in results):
         title += " (partial: interrupted)"
-    figure.suptitle(literal(textwrap.fill(title, int(12 * width))), fontsize=10)
+    set_title(figure, title)
     return figure
 
 
@@ -92,8 +107,17 @@ def _chosen_quantities(results: Sequence[xr.Dataset], wanted: Any) -> list[str]:
         for name, data in result.data_vars.items()
         if "alpha" in data.dims and set(data.dims) <= {"seed", "alpha"}
     ]
+    matrices = [
+        panel
+        for result in results
+        if "M" in result and set(result.M.dims) <= {"seed", "alpha", "student", "teacher"}
+        for panel in PANELS
+    ]
     if wanted is None:
-        wanted = [name for name in QUANTITIES if name in curves] or curves[:1]
+        main = [name for result in results for name in quantities_of(result) if name in curves]
+        one_setting = len(set(describe(results)[1])) == 1
+        wanted = dict.fromkeys(main + matrices * (one_setting or not main)) or curves[:1]
+    curves += matrices
     names = [wanted] if isinstance(wanted, str) else list(wanted)
     if not names or not set(names) <= set(curves):
         known = ", ".join(dict.fromkeys(curves)) or "none"
@@ -116,15 +140,22 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
     values = np.concatenate(means)
     # A few values at or below zero are an early alignment, or an error with no mistakes left.
     logarithmic = np.count_nonzero(values > 0) > 0.5 * np.isfinite(values).sum()
-    ax.set(xscale="log", xlabel=ALPHA_LABEL, ylabel=_AXIS_LABELS.get(name, literal(name)))
+    ax.set(
+        xscale="log", xlabel=time_axis(timed[0][0])[1], ylabel=_AXIS_LABELS.get(name, literal(name))
+    )
+    if settings_of(timed[0][0], "model").get("kind") == "perceptron" and name == "alignment":
+        ax.set_ylabel(r"alignment $\rho$")
     if logarithmic:
         ax.set_yscale("log")
     for (result, colour), mean in zip(others, means, strict=False):
         shown = np.where(mean > 0, mean, np.nan) if logarithmic else mean
-        ax.plot(result.alpha, shown, color=colour, **_STYLES[_question(result)])
+        ax.plot(time_axis(result)[0], shown, color=colour, **_STYLES[_question(result)])
     # The limits follow the means: a band may touch zero, and a law may start far away.
     if logarithmic:
         low, high = np.nanmin(values[values > 0]), np.nanmax(values[np.isfinite(values)])
+        for law, _ in laws:  # but where a law ends belongs in the picture
+            last = law[name].values[-1:]
+            low = min([low, *last[last > low / 100]])
         room = max(1.3, (high / low) ** 0.08)
         ax.set_ylim(low / room, high * room)
         if high < 30 * low and 1e-4 < low < 1e4:
@@ -133,7 +164,9 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
         if result.sizes.get("seed", 1) > 1:
             runs = result[name].transpose("seed", "alpha").values
             edges = np.fmin.reduce(runs), np.fmax.reduce(runs)
-            ax.fill_between(result.alpha, *edges, color=colour, alpha=_BAND_OPACITY, linewidth=0)
+            ax.fill_between(
+                time_axis(result)[0], *edges, color=colour, alpha=_BAND_OPACITY, linewidth=0
+            )
         if end := _end_of_first_pass(result):
             ax.axvline(end, **_FIRST_PASS)
     labelled: set[float] = set()
@@ -143,15 +176,15 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
 
 def _draw_law(ax: Axes, law: xr.DataArray, colour: str, labelled: set[float]) -> None:
     valid = law.sel(alpha=law.alpha >= law.attrs.get("valid_from", 0))
-    ax.plot(law.alpha, law, color=colour, alpha=0.35, **_STYLES["asymptote"])
-    ax.plot(valid.alpha, valid, color=colour, **_STYLES["asymptote"])
+    ax.plot(time_axis(law)[0], law, color=colour, alpha=0.35, **_STYLES["asymptote"])
+    ax.plot(time_axis(valid)[0], valid, color=colour, **_STYLES["asymptote"])
     exponent = law.attrs.get("exponent")
     if exponent and exponent not in labelled and law.size:
         labelled.add(exponent)
         anchor = law[int(0.8 * (law.size - 1))]
         ax.annotate(
             power_label(exponent),
-            (float(anchor.alpha), float(anchor)),
+            (float(time_axis(anchor)[0]), float(anchor)),
             xytext=(2, 3) if exponent < 0 else (2, -3),
             textcoords="offset points",
             va="bottom" if exponent < 0 else "top",

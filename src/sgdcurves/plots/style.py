@@ -3,6 +3,7 @@
 import io
 import math
 import sys
+import textwrap
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,18 @@ def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
         ax.grid(color="0.92", linewidth=0.6)
         ax.set_axisbelow(True)
     return figure, axes
+
+
+def set_title(figure: Figure, title: str) -> None:
+    """A title that is wrapped to the figure's width."""
+    figure.suptitle(literal(textwrap.fill(title, int(12 * figure.get_figwidth()))), fontsize=10)
+
+
+def time_axis(result: Any) -> tuple[Any, str]:
+    """A result's times and their label: α, or the natural time if it has one."""
+    if "natural_time" not in result.coords:
+        return result.alpha.values, ALPHA_LABEL
+    return result.natural_time.values, f"natural time = {result.natural_time.long_name}"
 
 
 def plain_ticks(axis: Axis) -> None:

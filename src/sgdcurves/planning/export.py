@@ -1,0 +1,30 @@
+"""A schedule as a table, in the papers' units and in PyTorch's."""
+
+import numpy as np
+
+from sgdcurves.optimizer import SGD
+
+_TOLERANCE = 1e-3
+
+
+def schedule_csv(sgd: SGD, until: float, dim: int) -> str:
+    """Points between which straight lines follow the rate to 0.1%.
+
+    `step` counts optimiser steps, and `torch_lr` is for logits W·x.
+    """
+    schedule = sgd._schedule
+    bends = np.array([cut for cut in schedule.breakpoints if cut < until])
+    jumps = bends[
+        ~np.isclose(schedule(bends * (1 - 1e-9)), schedule(bends), rtol=_TOLERANCE, atol=0)
+    ]
+    alpha = np.unique([*np.linspace(0, until, 4), *bends, *(jumps * (1 - 1e-9))])
+    while True:
+        middles, rates = (alpha[1:] + alpha[:-1]) / 2, schedule(alpha)
+        wanted = schedule(middles)
+        rough = np.abs((rates[1:] + rates[:-1]) / 2 - wanted) > _TOLERANCE * wanted
+        rough &= np.diff(alpha) > np.maximum(1e-6 * alpha[1:], 1e-12)
+        if not rough.any():
+            break
+        alpha = np.union1d(alpha, middles[rough])
+    rows = np.column_stack([alpha, rates, alpha * dim / sgd.batch, rates / dim]).tolist()
+    return "alpha,lr,step,torch_lr\n" + "".join(",".join(map(repr, row)) + "\n" for row in rows)

@@ -1,0 +1,33 @@
+"""A plan and its rivals: their rates, and where each leads."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from sgdcurves.analysis.compare import mean_and_stderr
+from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, panels, set_title
+
+
+def plot_plan(
+    curves: Mapping[str, xr.Dataset], quantity: str, title: str, check: xr.Dataset | None = None
+) -> Figure:
+    """`curves` has a result for each schedule, the plan's first; `check` simulates the plan."""
+    figure, (rates, values) = panels(2)
+    figure.set_figheight(4.0)
+    for i, (name, result) in enumerate(curves.items()):
+        colour, width = (COLOURS[(i - 1) % len(COLOURS)], 1.0) if i else ("black", 2.0)
+        rate = np.where(result.rate > 0, result.rate, np.nan)
+        rates.plot(result.alpha, rate, color=colour, linewidth=width, label=name)
+        mean = mean_and_stderr(result[quantity])[0]
+        values.plot(result.alpha, mean.where(mean > 0), color=colour, linewidth=width)
+    if check is not None:
+        mean = mean_and_stderr(check[quantity])[0]
+        style = {"markersize": 4, "markerfacecolor": "white", "markeredgewidth": 0.8}
+        values.plot(check.alpha, mean, "ko", label="plan, simulated", **style)  # type: ignore[arg-type]
+    rates.set(xscale="log", yscale="log", xlabel=ALPHA_LABEL, ylabel=r"learning rate $\eta$")
+    values.set(xscale="log", yscale="log", xlabel=ALPHA_LABEL, ylabel=f"test {quantity}")
+    figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=8)
+    set_title(figure, title)
+    return figure
