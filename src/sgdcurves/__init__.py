@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sgdcurves.questions.simulate import simulate
     from sgdcurves.questions.solve import solve
     from sgdcurves.results.storage import load, save
+    from sgdcurves.sweeps.sweep import sweep
 
 __all__ = [
     "SGD",
@@ -54,6 +55,7 @@ __all__ = [
     "schedules",
     "simulate",
     "solve",
+    "sweep",
 ]
 
 # Each name is imported on first use, so that `sgdcurves --help` waits for no heavy library.
@@ -80,6 +82,7 @@ _HOMES = {
     "save": "results.storage",
     "simulate": "questions.simulate",
     "solve": "questions.solve",
+    "sweep": "sweeps.sweep",
 }
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import phase, plan, plot, run
+from sgdcurves.cli import phase, plan, plot, run, sweep
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -25,6 +25,7 @@ app.command(run.app)
 app.command(plan.app)
 app.command(phase.phase)
 app.command(plot.plot)
+app.command(sweep.sweep)
 
 
 def execute(arguments: list[str]) -> int:

@@ -3,9 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numba.core import event
@@ -14,11 +14,15 @@ from threadpoolctl import threadpool_limits
 
 from sgdcurves.engines.base import Engine
 from sgdcurves.engines.cost import cumulative_seconds
+from sgdcurves.engines.overlaps import OverlapEngine
 from sgdcurves.kernels.rates import Rate, rate_of
 from sgdcurves.models.base import Measurement
 from sgdcurves.optimizer import SGD
 from sgdcurves.progress import Progress
 from sgdcurves.schedules import pieces
+
+Halt = NDArray[np.bool_]  # one flag, which the compiled loops watch
+Work = TypeVar("Work")
 
 _POLL_SECONDS = 0.1
 _COMPILING = "Compiling the kernels for this machine. Later runs will load them from a cache."
@@ -33,6 +37,22 @@ class Outcome:
     interrupted: bool = False
 
 
+@dataclass
+class Trace:
+    """What one run has reached so far."""
+
+    points: list[Measurement] = field(default_factory=list)
+    diverged_at: int | None = None  # the examples that it had seen
+
+
+class Leg(NamedTuple):
+    """A stretch of one smooth rate."""
+
+    rate: Rate
+    stop: int  # the example that it stops at
+    measured: bool
+
+
 def run_seeds(
     engine: type[Engine],
     learner: Any,
@@ -43,29 +63,28 @@ def run_seeds(
     progress: Progress,
 ) -> Outcome:
     """Train a run for each seed, and measure it after each count of `examples`."""
-    crew = _Crew(engine, learner, sgd, examples, seeds, threads)
-    # Daemons, because a thread inside the compiler or BLAS cannot be stopped and is not awaited.
-    workers = [threading.Thread(target=crew.work, daemon=True) for _ in range(crew.threads)]
+    route, traces = list(legs(sgd, learner.dim, examples)), {seed: Trace() for seed in seeds}
     alpha, seconds = cumulative_seconds(engine, learner, examples[-1] / learner.dim)
-    notice = _CompileNotice(progress)
+    clocks = [np.zeros(0, dtype=np.int64)]
+
+    def run_group(some: list[int], halt: Halt) -> None:
+        group = engine(learner, some)
+        clocks.append(group.clocks)
+        follow(group, [route] * len(some), [traces[seed] for seed in some], halt)
+
+    def share() -> float:
+        spent = np.interp(np.concatenate(clocks[:]) / learner.dim, alpha, seconds).sum()
+        return spent / (len(seeds) * seconds[-1])
+
+    size, interrupted = group_size(engine, len(seeds), threads), False
+    groups = [seeds[i : i + size] for i in range(0, len(seeds), size)]
     try:
-        with threadpool_limits(1), event.install_listener("numba:compile", notice):
-            for worker in workers:
-                worker.start()
-            for worker in workers:
-                while worker.is_alive():
-                    worker.join(_POLL_SECONDS)
-                    spent = np.interp(crew.clocks() / learner.dim, alpha, seconds).sum()
-                    progress.update(0.0 if notice.busy() else spent / (len(seeds) * seconds[-1]))
+        work_in_threads(run_group, groups, threads, progress, share)
     except KeyboardInterrupt:
-        crew.outcome.interrupted = True
-    finally:
-        crew.halt[0] = True
-        progress.close()
-    if crew.failure is not None:
-        raise crew.failure
-    points = {seed: list(found) for seed, found in crew.outcome.points.items()}
-    return Outcome(points, dict(crew.outcome.diverged), crew.outcome.interrupted)
+        interrupted = True
+    points = {seed: list(trace.points) for seed, trace in traces.items()}
+    ends = {seed: run.diverged_at for seed, run in traces.items() if run.diverged_at is not None}
+    return Outcome(points, ends, interrupted)
 
 
 def group_size(engine: type[Engine], runs: int, threads: int) -> int:
@@ -74,58 +93,66 @@ def group_size(engine: type[Engine], runs: int, threads: int) -> int:
     return math.ceil(runs / (threads * rounds))
 
 
-class _Crew:
-    """The work that the threads share."""
+def follow(group: Engine, routes: Sequence[list[Leg]], traces: list[Trace], halt: Halt) -> None:
+    """Take each run of a group along its own route. The routes differ only in their rates."""
+    for abreast in zip(*routes, strict=True):
+        rate, stop, measured = abreast[0]
+        if isinstance(group, OverlapEngine):
+            group.advance([leg.rate for leg in abreast], stop, halt)
+        else:
+            group.advance(rate, stop, halt)
+        for run, trace in enumerate(traces):
+            if halt[0]:
+                return
+            if group.diverged[run]:
+                trace.diverged_at = int(group.clocks[run])
+            elif measured:
+                trace.points.append(group.measure(run))
 
-    def __init__(
-        self,
-        engine: type[Engine],
-        learner: Any,
-        sgd: SGD,
-        examples: NDArray[np.int64],
-        seeds: list[int],
-        threads: int,
-    ) -> None:
-        self._engine, self._learner = engine, learner
-        self._legs = list(_legs(sgd, learner.dim, examples))
-        size = group_size(engine, len(seeds), threads)
-        self._waiting = [seeds[i : i + size] for i in range(0, len(seeds), size)][::-1]
-        self._clocks: list[NDArray[np.int64]] = [np.zeros(0, dtype=np.int64)]
-        self.threads = min(threads, len(self._waiting))
-        self.halt = np.zeros(1, dtype=np.bool_)
-        self.outcome = Outcome({seed: [] for seed in seeds})
-        self.failure: Exception | None = None
 
-    def clocks(self) -> NDArray[np.int64]:
-        return np.concatenate(self._clocks[:])
+def work_in_threads(
+    do: Callable[[Work, Halt], None],
+    work: Sequence[Work],
+    threads: int,
+    progress: Progress,
+    share: Callable[[], float],
+) -> None:
+    """Do each piece of work, in order. An exception or Ctrl-C halts them all, and is raised."""
+    waiting, halt = list(work)[::-1], np.zeros(1, dtype=np.bool_)
+    failures: list[Exception] = []
 
-    def work(self) -> None:
-        while not self.halt[0]:
+    def take_turns() -> None:
+        while not halt[0]:
             try:
-                seeds = self._waiting.pop()
+                piece = waiting.pop()
             except IndexError:
                 return
             try:
-                self._run_group(seeds)
+                do(piece, halt)
             except Exception as failure:  # raised again on the calling thread
-                self.failure, self.halt[0] = failure, True
+                failures.append(failure)
+                halt[0] = True
 
-    def _run_group(self, seeds: list[int]) -> None:
-        group = self._engine(self._learner, seeds)
-        self._clocks.append(group.clocks)
-        for rate, stop, measured in self._legs:
-            group.advance(rate, stop, self.halt)
-            for run, seed in enumerate(seeds):
-                if self.halt[0]:
-                    return
-                if group.diverged[run]:
-                    self.outcome.diverged[seed] = int(group.clocks[run])
-                elif measured:
-                    self.outcome.points[seed].append(group.measure(run))
+    # Daemons, because a thread inside the compiler or BLAS cannot be stopped and is not awaited.
+    workers = [threading.Thread(target=take_turns, daemon=True) for _ in waiting[:threads]]
+    notice = _CompileNotice(progress)
+    try:
+        with threadpool_limits(1), event.install_listener("numba:compile", notice):
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                while worker.is_alive():
+                    worker.join(_POLL_SECONDS)
+                    progress.update(0.0 if notice.busy() else share())
+    finally:
+        halt[0] = True
+        progress.close()
+    if failures:
+        raise failures[0]
 
 
-def _legs(sgd: SGD, dim: int, examples: NDArray[np.int64]) -> Iterator[tuple[Rate, int, bool]]:
-    """Stretches of one smooth rate: the rate, the example it stops at, and whether to measure.
+def legs(sgd: SGD, dim: int, examples: NDArray[np.int64]) -> Iterator[Leg]:
+    """A run's route, cut at each measurement and at each breakpoint of the schedule.
 
     A step whose first example is number n, counted from zero, has the rate η(n/dim). Every stop
     is a whole number of batches.
@@ -134,10 +161,10 @@ def _legs(sgd: SGD, dim: int, examples: NDArray[np.int64]) -> Iterator[tuple[Rat
     for piece in pieces(sgd._schedule):
         rate, end = rate_of(piece, dim), _first_step_from(piece.end, dim, sgd.batch)
         while stops and stops[-1] <= end:
-            yield rate, stops.pop(), True
+            yield Leg(rate, stops.pop(), True)
         if not stops:
             return
-        yield rate, int(end), False
+        yield Leg(rate, int(end), False)
 
 
 def _first_step_from(alpha: float, dim: int, batch: int) -> float:

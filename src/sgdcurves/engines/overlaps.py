@@ -30,9 +30,10 @@ class OverlapEngine(Engine):
         self._chains = new_chains(learner.dim, free, overlaps, factors, streams)
         self.clocks, self.diverged = self._chains.clocks, self._chains.diverged
 
-    def advance(self, rate: Rate, stop: int, halt: NDArray[np.bool_]) -> None:
+    def advance(self, rate: Rate | list[Rate], stop: int, halt: NDArray[np.bool_]) -> None:
+        """Here each run may have a rate of its own."""
         optimiser = self._optimiser if self._optimiser.blocks > 1 else None
-        rates = np.array([rate] * len(self._seeds))
+        rates = np.array(rate if isinstance(rate, list) else [rate] * len(self._seeds))
         advance_chains(self._chains, self._rule, optimiser, rates, stop, halt)
 
     def measure(self, run: int) -> Measurement:

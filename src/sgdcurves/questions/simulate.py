@@ -3,12 +3,14 @@
 import os
 import warnings
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from sgdcurves import checks
+from sgdcurves.engines.base import Engine
 from sgdcurves.engines.choice import choose_engine
 from sgdcurves.engines.driver import Outcome, run_seeds
 from sgdcurves.errors import InputError, Interrupted, UnsupportedError
@@ -23,6 +25,15 @@ from sgdcurves.results.grid import alpha_grid
 # Examples are numbered in float64 inside the kernels, which counts exactly up to 9e15.
 MAX_EXAMPLES = 1e15
 _BYTES_PER_POINT = 1000
+
+
+class Setup(NamedTuple):
+    """What the runs of one setting share."""
+
+    alpha: Floats
+    examples: NDArray[np.int64]
+    learner: Any
+    engine: type[Engine]
 
 
 def simulate(
@@ -61,13 +72,8 @@ def simulate(
     Raises:
         Interrupted: At Ctrl-C. Its `result` holds the points reached.
     """
-    require("simulate", model, sgd)
-    require_engine(engine, model)
-    alpha, listed, skip = alpha_grid(until, at), seed_list(seeds), checks.flag("skip", skip)
-    examples = _examples(alpha, model.dim, sgd.batch)
-    threads = _cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
-    learner = model._learner(sgd, skip)
-    chosen = choose_engine(engine, learner, alpha[-1])
+    alpha, examples, learner, chosen = checked_setup(model, sgd, until, at, engine, skip)
+    listed, threads = seed_list(seeds), thread_count(threads)
     checks.memory(
         f"the {chosen.name} engine with its results",
         chosen.size_in_bytes(learner) * min(threads, len(listed))
@@ -82,10 +88,31 @@ def simulate(
         raise Interrupted(result)
     if outcome.diverged:
         if result is None:
-            raise UnsupportedError(_divergence(outcome, model.dim))
-        warnings.warn(_divergence(outcome, model.dim), stacklevel=2)
+            raise UnsupportedError(divergence(outcome.diverged, model.dim))
+        warnings.warn(divergence(outcome.diverged, model.dim), stacklevel=2)
     assert result is not None
     return result
+
+
+def checked_setup(model: Model, sgd: SGD, until: Any, at: Any, engine: Any, skip: Any) -> Setup:
+    """Refuse what cannot be simulated, and choose the engine."""
+    require("simulate", model, sgd)
+    require_engine(engine, model)
+    alpha, skip = alpha_grid(until, at), checks.flag("skip", skip)
+    examples, learner = _examples(alpha, model.dim, sgd.batch), model._learner(sgd, skip)
+    return Setup(alpha, examples, learner, choose_engine(engine, learner, alpha[-1]))
+
+
+def thread_count(threads: Any) -> int:
+    """The `threads` argument: by default, all cores."""
+    return _cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
+
+
+def divergence(diverged: dict[int, int], dim: int) -> str:
+    """Which seeds diverged, from the examples that each had seen."""
+    ends = [f"seed {seed} by alpha = {seen / dim:.4g}" for seed, seen in sorted(diverged.items())]
+    more = f" and {len(ends) - 8} more" if len(ends) > 8 else ""
+    return f"Diverged: {', '.join(ends[:8])}{more}. Later points are NaN; lower the rate."
 
 
 def _examples(alpha: Floats, dim: int, batch: int) -> NDArray[np.int64]:
@@ -99,13 +126,6 @@ def _examples(alpha: Floats, dim: int, batch: int) -> NDArray[np.int64]:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _divergence(outcome: Outcome, dim: int) -> str:
-    found = sorted(outcome.diverged.items())
-    ends = [f"seed {seed} by alpha = {seen / dim:.4g}" for seed, seen in found]
-    more = f" and {len(ends) - 8} more" if len(ends) > 8 else ""
-    return f"Diverged: {', '.join(ends[:8])}{more}. Later points are NaN; lower the rate."
 
 
 def _assemble(
@@ -128,7 +148,7 @@ def _assemble(
     else:
         runs = outcome.points
     if outcome.diverged:
-        notes.append(_divergence(outcome, model.dim))
+        notes.append(divergence(outcome.diverged, model.dim))
     variables: dict[str, object] = {"seed": list(runs)}
     for name, first in next(points[0] for points in runs.values() if points).items():
         values = np.full((len(runs), alpha.size, *np.shape(first)), np.nan)

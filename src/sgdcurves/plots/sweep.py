@@ -1,0 +1,158 @@
+"""A sweep: as its points, labelled, where they are few; and along a colour bar where not."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps, colors
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
+from sgdcurves.errors import InputError
+from sgdcurves.plots.curves import _AXIS_LABELS, _own_axes, plot
+from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, literal, panels, set_title
+from sgdcurves.results.build import check_result, settings_of
+from sgdcurves.results.labels import _short, describe
+
+_MOST_PANELS, _MOST_TICKS = 12, 12
+_SHADES = colors.ListedColormap(colormaps["viridis"](np.linspace(0, 0.92, 256)))  # no pale yellow
+
+
+def plot_sweep(
+    *results: xr.Dataset,
+    quantities: str | Sequence[str] | None = None,
+    axes: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw sweeps or selections from them, with any other results, as `plot` does."""
+    for result in results:
+        check_result(result, "each thing to plot")
+    if len(results) == 1 and math.prod(_swept_sizes(results[0]).values()) > len(COLOURS):
+        return _plot_many(results[0], quantities, axes)
+    points = [point for result in results for point in split_points(result)]
+    return plot(*points, quantities=quantities, axes=axes)
+
+
+def split_points(result: xr.Dataset) -> list[xr.Dataset]:
+    """Each point of a sweep as `simulate` would return it: with its settings, and no padding."""
+    if "swept" not in result.attrs:
+        return [result]
+    sizes, records = _swept_sizes(result), json.loads(result.attrs["points"])
+    attributes = {k: v for k, v in result.attrs.items() if k not in ("swept", "points")}
+    points = []
+    for place in np.ndindex(*sizes.values()):
+        point = result.isel(dict(zip(sizes, place, strict=True)))
+        at = {name: point[name].item() for name in json.loads(result.swept) if name in point.coords}
+        matches = [record for record in records if at.items() <= record["at"].items()]
+        point = _unpadded(point).drop_vars([*at, "failure"], errors="ignore")
+        point.attrs = dict(attributes)
+        if len(matches) == 1:
+            for part in "model", "sgd":
+                point.attrs[part] = json.dumps(settings_of(result, part) | matches[0][part])
+            point.attrs["engine"] = matches[0]["engine"]
+        points.append((point, at, matches))
+    # Where only [run] is swept, or an axis was averaged away, the settings tell no points apart.
+    alike = len({(point.model, point.sgd) for point, _, _ in points}) < len(points)
+    for point, at, matches in points if alike else ():
+        paths = json.loads(result.swept)
+        named = {k: v for k, v in at.items() if paths[k].startswith("run.") or len(matches) != 1}
+        point.attrs["sgd"] = json.dumps(settings_of(point, "sgd") | named)
+    return [point for point, _, _ in points]
+
+
+def _swept_sizes(result: xr.Dataset) -> dict[str, int]:
+    swept = json.loads(result.attrs.get("swept", "{}"))
+    return {name: result.sizes[name] for name in swept if name in result.dims}
+
+
+def _unpadded(point: xr.Dataset) -> xr.Dataset:
+    if "rate" in point:
+        point = point.isel(alpha=point.rate.notnull().values)
+    filled = [name for name, data in point.data_vars.items() if data.notnull().any()]
+    if "M" in filled:
+        known = point.M.notnull()
+        students, teachers = (
+            slice(int(known.any(set(known.dims) - {dim}).sum())) for dim in ("student", "teacher")
+        )
+        sizes = {"student": students, "other_student": students, "teacher": teachers}
+        point = point.isel(sizes, missing_dims="ignore")
+    return point.drop_vars(set(point.data_vars) - set(filled))
+
+
+def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
+    """Colour follows the longest axis. The others get panels, as long as those stay few."""
+    sizes = _swept_sizes(result)
+    shaded = max(sizes, key=sizes.__getitem__)
+    others = {name: size for name, size in sizes.items() if name != shaded and size > 1}
+    names = _quantities(result, quantities, most=1 if others else None)
+    apart = axes is None and math.prod(others.values()) * len(names) <= _MOST_PANELS
+    places = [dict(zip(others, at, strict=True)) for at in np.ndindex(*others.values())]
+    views = [(name, place) for name in names for place in (places if apart else [{}])]
+    columns = list(others.values())[-1] if apart and len(others) > 1 else None
+    figure, targets = panels(len(views), columns) if axes is None else _own_axes(axes, len(views))
+    positions, scale = _colour_scale(result[shaded].values)
+    means = {name: mean_and_stderr(result[name])[0].sel(alpha=result.alpha > 0) for name in names}
+    for ax, (name, place) in zip(targets, views, strict=True):
+        _draw_curves(ax, means[name], place, shaded, scale.to_rgba(positions))
+        ax.set(xlabel=ALPHA_LABEL, ylabel=_AXIS_LABELS.get(name, literal(name)))
+        words = (f"{dim} = {_short(result[dim].values[i].item())}" for dim, i in place.items())
+        ax.set_title(literal(", ".join(words)), fontsize=9)
+    bar = figure.colorbar(scale, ax=targets, label=literal(shaded), aspect=30)
+    if positions.size <= _MOST_TICKS or result[shaded].dtype.kind not in "fi":
+        step = math.ceil(positions.size / _MOST_TICKS)
+        labels = [literal(_short(value)) for value in result[shaded].values[::step].tolist()]
+        bar.set_ticks(positions[::step].tolist(), labels=labels)
+        bar.minorticks_off()
+    if axes is None:
+        parts, seeds = [describe([result])[0]], result.sizes.get("seed", 1)
+        parts += [f"mean of {seeds} seeds"] * (seeds > 1)
+        parts += [f"a curve for each {' and '.join(others)}"] * (bool(others) and not apart)
+        set_title(figure, "; ".join(filter(None, parts)))
+    return figure
+
+
+def _quantities(result: xr.Dataset, wanted: Any, most: int | None) -> list[str]:
+    known = [str(name) for name, data in result.data_vars.items() if "student" not in data.dims]
+    if wanted is None:
+        wanted = (quantities_of(result) or known[:1])[:most]
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    if not names or not set(names) <= set(known):
+        raise InputError(
+            f"cannot draw {names} for so many points; select fewer, or draw: {', '.join(known)}"
+        )
+    return names
+
+
+def _colour_scale(values: Any) -> tuple[Any, ScalarMappable]:
+    """Where each value lies on the colour bar: by size if they are numbers, or else in turn."""
+    numeric = values.dtype.kind in "fi"
+    positions = values.astype(float) if numeric else np.arange(values.size, dtype=float)
+    low, high = positions.min(), positions.max()
+    geometric = low > 0 and np.median(positions) < 0.4 * (low + high)
+    norm = (colors.LogNorm if geometric else colors.Normalize)(low, high)
+    return positions, ScalarMappable(norm, _SHADES)
+
+
+def _draw_curves(
+    ax: Axes, mean: xr.DataArray, place: dict[str, int], shaded: str, shades: Any
+) -> None:
+    """The limits follow all the points, so that panels compare."""
+    finite = mean.values[np.isfinite(mean.values)]
+    logarithmic = np.count_nonzero(finite > 0) > 0.5 * finite.size
+    ax.set(xscale="log", yscale="log" if logarithmic else "linear")
+    alpha, shown = mean.alpha.values, finite[finite > 0] if logarithmic else finite
+    if shown.size == 0:
+        return
+    curves = mean.isel(place).transpose(..., shaded, "alpha").values.reshape(-1, alpha.size)
+    kept = curves > 0 if logarithmic else np.isfinite(curves)
+    lines = [np.column_stack([alpha, curve])[own] for curve, own in zip(curves, kept, strict=True)]
+    ax.add_collection(LineCollection(lines, colors=shades, linewidths=1.0), autolim=False)
+    if alpha.size == 1:
+        ax.scatter(alpha.repeat(len(curves)), curves, 8, np.resize(shades, (len(curves), 4)))
+    ax.update_datalim([(alpha[0], shown.min()), (alpha[-1], shown.max())])
+    ax.autoscale_view()

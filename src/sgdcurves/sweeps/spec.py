@@ -1,0 +1,156 @@
+"""Reading a sweep's file or dict: its tables, and the axes of its grid."""
+
+import itertools
+import math
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from sgdcurves import checks, schedules
+from sgdcurves.errors import InputError
+from sgdcurves.models.overlaps import Overlaps
+from sgdcurves.questions.seeds import seed_list
+from sgdcurves.sweeps.axes import Axis, named_axes
+from sgdcurves.sweeps.keys import check_known
+
+MAX_POINTS, MAX_RUNS = 10_000, 1_000_000
+TABLES = ("model", "sgd", "run")
+_MAX_FILE_BYTES = 20_000_000
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+Tables = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Spec:
+    tables: Tables
+    axes: list[Axis]
+    seeds: list[int]
+    folder: Path  # where its relative paths begin
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.values) for axis in self.axes)
+
+    def places(self) -> Iterator[tuple[int, ...]]:
+        """Each point's index along each axis."""
+        return itertools.product(*map(range, self.shape))
+
+    def labels_at(self, place: tuple[int, ...]) -> dict[str, Any]:
+        return {axis.name: axis.labels[i] for axis, i in zip(self.axes, place, strict=True)}
+
+    def tables_at(self, place: tuple[int, ...]) -> Tables:
+        tables = self.tables
+        # Whole tables go in first, so that another axis can vary a part of them.
+        for axis, i in sorted(zip(self.axes, place, strict=True), key=lambda a: len(a[0].path)):
+            value = axis.values[i]
+            whole = len(axis.path) == 1
+            tables = _with(tables, axis.path, tables[axis.path[0]] | value if whole else value)
+        return tables
+
+
+def read_spec(source: Source) -> Spec:
+    """Check the tables and the grid. The settings themselves are checked point by point."""
+    if isinstance(source, Mapping):
+        content, folder = _plain(source), Path()
+    elif isinstance(source, str | os.PathLike):
+        content, folder = _read_toml(Path(source)), Path(source).parent
+    else:
+        raise InputError(f"spec must be a TOML file's path or a dict, not {checks.shown(source)}")
+    check_known(content, (*TABLES, "grid"), "table of a sweep")
+    for name, table in content.items():
+        if not isinstance(table, dict):
+            raise InputError(f"{name} must be a table, as in [{name}]; not {checks.shown(table)}")
+    grid = _grid(content.get("grid", {}))
+    tables = {name: content.get(name, {}) for name in TABLES}
+    seeds, points = seed_list(tables["run"].get("seeds", 6)), math.prod(map(len, grid.values()))
+    for count, what, most in (
+        (points, "points", MAX_POINTS),
+        (points * len(seeds), "runs", MAX_RUNS),
+    ):
+        if count > most:
+            raise InputError(
+                f"the grid has {count:,} {what}, past the limit of {most:,}; "
+                "shorten it, or divide it into several sweeps"
+            )
+    return Spec(tables, named_axes(grid), seeds, folder)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
+            raise InputError(f"{path} is past the limit of 20 MB; name a sweep's TOML file")
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; name a TOML file") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; name a TOML file") from error
+    except tomllib.TOMLDecodeError as error:
+        last = f"line {len(text.splitlines())}, the end of the file"
+        reason = str(error).replace("end of document", last)
+        raise InputError(f"{path} is not valid TOML: {reason}; correct that line") from error
+
+
+def _plain(value: Any) -> Any:
+    """What Python offers, as a TOML file would hold it."""
+    if isinstance(value, schedules.Schedule):
+        return _plain(schedules.describe(value))
+    if isinstance(value, Overlaps):
+        return _plain(asdict(value))
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _grid(table: dict[str, Any]) -> dict[tuple[str, ...], list[Any]]:
+    grid: dict[tuple[str, ...], list[Any]] = {}
+    for key, values in _flattened(table):
+        path = tuple(key.split("."))
+        if len(path) == 1 and key not in TABLES:
+            raise InputError(
+                f'{key!r} in [grid] must begin with its table, as in "sgd.lr" or "model.dim"'
+            )
+        check_known(path[:1], TABLES, f"table that {key!r} in [grid] can begin with")
+        if path in (("run",), ("run", "seeds")):
+            raise InputError(f"{key} cannot be swept: all points share the seeds given in [run]")
+        if path in grid:
+            raise InputError(f"{key} is in [grid] twice; list its values once")
+        if not isinstance(values, list):
+            raise InputError(f"{key} in [grid] must be a list, not {checks.shown(values)}")
+        if not values:
+            raise InputError(f"{key} in [grid] is empty; list at least one value, or remove it")
+        if len(path) == 1 and not all(isinstance(value, dict) for value in values):
+            raise InputError(f'{key} in [grid] must list tables; or name a key, as in "sgd.lr"')
+        grid[path] = values
+    return grid
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads sgd.lr, without quotes, as a table in a table."""
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _with(table: dict[str, Any], path: tuple[str, ...], value: Any, depth: int = 0) -> Any:
+    """A copy of nested tables with one value set."""
+    if depth == len(path):
+        return value
+    if not isinstance(table, dict):
+        raise InputError(
+            f"{'.'.join(path)} is swept, but {'.'.join(path[:depth])} is {checks.shown(table)}; "
+            'make that a table, such as {kind = "power", ...}'
+        )
+    return table | {path[depth]: _with(table.get(path[depth], {}), path, value, depth + 1)}

@@ -1,0 +1,163 @@
+"""A grid of simulations that can be stopped, resumed and grown."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from sgdcurves import checks
+from sgdcurves.errors import InputError, Interrupted
+from sgdcurves.progress import Progress
+from sgdcurves.questions.simulate import thread_count
+from sgdcurves.results.atomic import write_atomically
+from sgdcurves.results.storage import save
+from sgdcurves.sweeps.estimate import estimate_seconds
+from sgdcurves.sweeps.gather import gather
+from sgdcurves.sweeps.jobs import Endings, Task, pack
+from sgdcurves.sweeps.local import run_here
+from sgdcurves.sweeps.points import checked_points
+from sgdcurves.sweeps.settings import digest_of
+from sgdcurves.sweeps.spec import Source, read_spec
+from sgdcurves.sweeps.store import Run, RunName, Store
+
+RESULT_FILE, FIGURE_FILES = "sweep.nc", ("sweep.png", "sweep.pdf")
+
+
+def sweep(
+    spec: Source,
+    out: str | os.PathLike[str],
+    *,
+    scheduler: Any = None,
+    timeout: float = 10,
+    threads: int | None = None,
+    plot: bool = True,
+    overwrite: bool = False,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Simulate every point of a grid, doing only the runs that `out` does not hold yet.
+
+    Every point is checked before any starts. A run has the very numbers that `simulate` gives for
+    its seed and settings. A point that fails or diverges gives a warning, and the rest go on.
+
+    Args:
+        spec: A TOML file's path or a dict, with the tables `model`, `sgd`, `run` and `grid`.
+        out: The folder for the finished runs, the result `sweep.nc` and its figure.
+        scheduler: A Dask client, or a scheduler's address; by default, this machine's cores.
+        timeout: How many seconds a scheduler has to answer.
+        threads: How many to use on this machine; by default, all cores.
+        plot: Whether to write `sweep.png` and `sweep.pdf`.
+        overwrite: Replace files of those names in a folder that is not a sweep's.
+        progress: As in `simulate`.
+
+    Returns:
+        A Dataset with a dimension for each swept setting, then `seed` and `alpha`. Its coordinate
+        `failure` says why a point failed, and is empty for the others.
+
+    Raises:
+        Interrupted: At Ctrl-C. The finished runs are stored, and its `result` holds them.
+    """
+    work = Sweep(spec, out, threads, overwrite, progress)
+    result = work.finish(scheduler, timeout, plot)
+    if work.store.damaged:
+        warnings.warn(damage_note(work.store.damaged), stacklevel=2)
+    if result.failed:
+        first = result.notes.splitlines()[0]
+        warnings.warn(
+            f"{result.failed:,} of {len(work.points):,} points failed. {first}", stacklevel=2
+        )
+    return result
+
+
+def damage_note(count: int) -> str:
+    return f"Stored runs that were damaged, and count as missing: {count:,}."
+
+
+class Sweep:
+    """A checked grid, and what its folder holds of it. Until `finish`, nothing is written."""
+
+    def __init__(
+        self, source: Source, out: Any, threads: int | None, overwrite: bool, progress: bool | None
+    ) -> None:
+        if not isinstance(out, str | os.PathLike):
+            raise InputError(f"out must name a folder, not be {checks.shown(out)}")
+        self.spec, self.folder, self.threads = read_spec(source), Path(out), thread_count(threads)
+        self.store, self._progress = Store(self.folder), Progress("Sweeping", progress)
+        for path in (self.folder / name for name in (RESULT_FILE, *FIGURE_FILES)):
+            if path.exists() and not self.store.exists and not checks.flag("overwrite", overwrite):
+                raise InputError(
+                    f"{path} exists and no sweep wrote it; choose another folder, or overwrite it"
+                )
+        self.points = checked_points(self.spec, self.threads)
+        keys = dict.fromkeys(point.key for point in self.points)
+        names = [RunName(key, seed) for key in keys for seed in self.spec.seeds]
+        self._endings: Endings = {name: run for name in names if (run := self.store.get(name))}
+        self.runs, self.reused = len(names), len(self._endings)
+        self.files: list[Path] = []
+
+    @property
+    def stored(self) -> int:
+        return sum(isinstance(ending, Run) for ending in self._endings.copy().values())
+
+    def estimate(self) -> tuple[float, float]:
+        """About how many seconds the missing runs take on one core, and on all the threads."""
+        return estimate_seconds(self._tasks(self.threads), self.threads, self._progress)
+
+    def finish(self, scheduler: Any, timeout: float, plot: bool) -> xr.Dataset:
+        """Do the missing runs, and write the result."""
+        timeout = checks.number("timeout", timeout, positive=True, most=1e6)
+        plot = checks.flag("plot", plot)
+        try:
+            if scheduler is None:
+                self.store.create()
+                run_here(self._tasks(self.threads), self._keep, self.threads, self._progress)
+            else:
+                self._run_on_cluster(scheduler, timeout)
+        except KeyboardInterrupt:
+            endings = self._endings.copy()
+            raise Interrupted(
+                gather(self.spec, self.points, endings) if endings else None
+            ) from None
+        result = gather(self.spec, self.points, self._endings)
+        self._write(result, plot)
+        return result
+
+    def _run_on_cluster(self, scheduler: Any, timeout: float) -> None:
+        from sgdcurves.sweeps import cluster
+
+        with cluster.connected(scheduler, timeout) as client:
+            self.store.create()
+            tasks = self._tasks(max(cluster.worker_threads(client), 1))
+            cluster.run_on_cluster(tasks, self._keep, client, self._progress)
+
+    def _tasks(self, threads: int) -> list[Task]:
+        return pack(self.points, self.spec.seeds, self._endings, threads)
+
+    def _keep(self, endings: Endings) -> None:
+        for name, ending in endings.items():
+            if isinstance(ending, Run):  # a failure is not stored, so that it is tried again
+                self.store.put(name, ending)
+            self._endings[name] = ending
+
+    def _write(self, result: xr.Dataset, plot: bool) -> None:
+        # Each grid keeps a copy of its own, so that another sweep in this folder loses nothing.
+        identity = digest_of(
+            [result.attrs["points"], self.spec.seeds, result.alpha.values.tolist()]
+        )
+        own = self.folder / "results" / f"{identity[:16]}.nc"
+        save(result, own)
+        write_atomically(self.folder / RESULT_FILE, own.read_bytes())
+        self.files = [self.folder / RESULT_FILE]
+        figures = [self.folder / name for name in FIGURE_FILES]
+        if plot and any("seed" in data.dims for data in result.data_vars.values()):
+            from sgdcurves.plots.style import save_figure
+            from sgdcurves.plots.sweep import plot_sweep
+
+            figure = plot_sweep(result)
+            for path in figures:
+                save_figure(figure, path)
+            self.files += figures
+        else:
+            for path in figures:  # an earlier sweep's figure must not pass for this one's
+                path.unlink(missing_ok=True)
