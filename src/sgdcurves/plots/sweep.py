@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
 from sgdcurves.errors import InputError
 from sgdcurves.plots.curves import _AXIS_LABELS, _own_axes, plot
-from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, literal, panels, set_title
+from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, literal, panels, plain_ticks, set_title
 from sgdcurves.results.build import check_result, settings_of
 from sgdcurves.results.labels import _short, describe
 
@@ -32,10 +32,23 @@ def plot_sweep(
     """Draw sweeps or selections from them, with any other results, as `plot` does."""
     for result in results:
         check_result(result, "each thing to plot")
+    hidden = list(map(_left_out, results))
     if len(results) == 1 and math.prod(_swept_sizes(results[0]).values()) > len(COLOURS):
-        return _plot_many(results[0], quantities, axes)
-    points = [point for result in results for point in split_points(result)]
-    return plot(*points, quantities=quantities, axes=axes)
+        shown = results[0] if hidden[0] is None else results[0].where(~hidden[0])
+        figure = _plot_many(shown.assign_attrs(results[0].attrs), quantities, axes)
+    else:
+        points = [
+            point
+            for result, failed in zip(results, hidden, strict=True)
+            for i, point in enumerate(split_points(result))
+            if failed is None or not failed.values.flat[i]
+        ]
+        figure = plot(*points, quantities=quantities, axes=axes)
+    count = sum(int(failed.sum()) for failed in hidden if failed is not None)
+    if count and axes is None:
+        title = figure.get_suptitle().replace(r"\$", "$")
+        set_title(figure, f"{title} (failed points left out: {count})")
+    return figure
 
 
 def split_points(result: xr.Dataset) -> list[xr.Dataset]:
@@ -65,6 +78,14 @@ def split_points(result: xr.Dataset) -> list[xr.Dataset]:
     return [point for point, _, _ in points]
 
 
+def _left_out(result: xr.Dataset) -> xr.DataArray | None:
+    """The failed points, unless there are no others: a diverged curve would flatten the rest."""
+    if "swept" not in result.attrs or "failure" not in result.coords:
+        return None
+    failed = (result.failure != "").transpose(*_swept_sizes(result))
+    return None if failed.all() else failed
+
+
 def _swept_sizes(result: xr.Dataset) -> dict[str, int]:
     swept = json.loads(result.attrs.get("swept", "{}"))
     return {name: result.sizes[name] for name in swept if name in result.dims}
@@ -89,7 +110,7 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
     sizes = _swept_sizes(result)
     shaded = max(sizes, key=sizes.__getitem__)
     others = {name: size for name, size in sizes.items() if name != shaded and size > 1}
-    names = _quantities(result, quantities, most=1 if others else None)
+    names = _quantities(result, quantities, most=1 if others else 2)
     apart = axes is None and math.prod(others.values()) * len(names) <= _MOST_PANELS
     places = [dict(zip(others, at, strict=True)) for at in np.ndindex(*others.values())]
     views = [(name, place) for name in names for place in (places if apart else [{}])]
@@ -100,7 +121,7 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
     for ax, (name, place) in zip(targets, views, strict=True):
         _draw_curves(ax, means[name], place, shaded, scale.to_rgba(positions))
         ax.set(xlabel=ALPHA_LABEL, ylabel=_AXIS_LABELS.get(name, literal(name)))
-        words = (f"{dim} = {_short(result[dim].values[i].item())}" for dim, i in place.items())
+        words = (f"{dim} = {_short(result[dim][i].item())}" for dim, i in place.items())
         ax.set_title(literal(", ".join(words)), fontsize=9)
     bar = figure.colorbar(scale, ax=targets, label=literal(shaded), aspect=30)
     if positions.size <= _MOST_TICKS or result[shaded].dtype.kind not in "fi":
@@ -108,6 +129,8 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
         labels = [literal(_short(value)) for value in result[shaded].values[::step].tolist()]
         bar.set_ticks(positions[::step].tolist(), labels=labels)
         bar.minorticks_off()
+    elif isinstance(scale.norm, colors.LogNorm) and positions.max() < 1000 * positions.min():
+        plain_ticks(bar.ax.yaxis)
     if axes is None:
         parts, seeds = [describe([result])[0]], result.sizes.get("seed", 1)
         parts += [f"mean of {seeds} seeds"] * (seeds > 1)
@@ -116,7 +139,7 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
     return figure
 
 
-def _quantities(result: xr.Dataset, wanted: Any, most: int | None) -> list[str]:
+def _quantities(result: xr.Dataset, wanted: Any, most: int) -> list[str]:
     known = [str(name) for name, data in result.data_vars.items() if "student" not in data.dims]
     if wanted is None:
         wanted = (quantities_of(result) or known[:1])[:most]
@@ -156,3 +179,5 @@ def _draw_curves(
         ax.scatter(alpha.repeat(len(curves)), curves, 8, np.resize(shades, (len(curves), 4)))
     ax.update_datalim([(alpha[0], shown.min()), (alpha[-1], shown.max())])
     ax.autoscale_view()
+    if logarithmic and shown.max() < 100 * shown.min() and 1e-4 < shown.min() < 1e4:
+        plain_ticks(ax.yaxis)

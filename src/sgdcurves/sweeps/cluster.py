@@ -23,6 +23,7 @@ from sgdcurves.sweeps import streams
 from sgdcurves.sweeps.jobs import Endings, Job, Task, reason_for, run_job
 
 _POLL_SECONDS = 0.25
+_QUIET_SECONDS = 1.0  # with no job ending for this long, ask whether there are workers
 _MOST_JOBS_SENT = 5000  # at a time; the scheduler holds each one in memory
 _LARGE_MODEL_BYTES = 100_000
 
@@ -79,8 +80,8 @@ def run_on_cluster(
 ) -> None:
     """Run every job, and hand each one's runs to `keep`. Dask reruns a lost worker's jobs."""
     total, done = sum(job.weight for _, job in tasks), 0.0
-    sent: dict[Future, Job] = {}
-    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+    sent: dict[Future[bytes], Job] = {}
+    ended: queue.SimpleQueue[Future[bytes]] = queue.SimpleQueue()
     models: dict[int, Any] = {}
     waiting, idle = iter(tasks), False
     try:
@@ -95,7 +96,7 @@ def run_on_cluster(
             if not sent:
                 return
             try:
-                future = ended.get(timeout=8 * _POLL_SECONDS)
+                future = ended.get(timeout=_QUIET_SECONDS)
             except queue.Empty:
                 was_idle, idle = idle, worker_threads(client) == 0
                 if idle and not was_idle:
@@ -131,13 +132,13 @@ def _shipped(model: Model, client: Client) -> Any:
         return client.submit(pickle.loads, packed, pure=False)
 
 
-def _endings(future: Future, job: Job) -> Endings:
+def _endings(future: "Future[bytes]", job: Job) -> Endings:
     if future.status == "error":
         return dict.fromkeys((lane.name for lane in job.lanes), reason_for(future.exception()))
-    return future.result()
+    return pickle.loads(future.result())
 
 
-def run_on_worker(model: Model, job: Job, stream_version: int) -> Endings:
+def run_on_worker(model: Model, job: Job, stream_version: int) -> bytes:
     """Run a job, and halt it once nobody waits for it: Dask itself cannot stop a thread."""
     if stream_version != streams.STREAM_VERSION:
         raise InputError("a worker has other random streams; install the same sgdcurves on all")
@@ -156,4 +157,4 @@ def run_on_worker(model: Model, job: Job, stream_version: int) -> Endings:
         over.set()
     if halt[0]:
         raise Reschedule  # in case it is wanted again after all
-    return endings
+    return pickle.dumps(endings)  # Dask's own packing would turn named tuples into plain ones

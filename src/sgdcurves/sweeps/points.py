@@ -1,6 +1,7 @@
 """The points of a grid, each checked as `simulate` would check it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ from sgdcurves.sweeps.keys import check_known
 from sgdcurves.sweeps.settings import Built, ModelBuilder, build_sgd, digest_of
 from sgdcurves.sweeps.spec import Spec
 
-_RUN_DEFAULTS = {"until": None, "at": None, "engine": "auto", "skip": True}
+_RUN_DEFAULTS: dict[str, Any] = {"until": None, "at": None, "engine": "auto", "skip": True}
 _BYTES_PER_MEASUREMENT = 1000  # while a run holds it as Python objects
 
 

@@ -82,7 +82,8 @@ class ModelBuilder:
         (x, y), test, content = self._files[text]
         if isinstance(given.get("test"), list):
             raise InputError("test must be a share of the rows, such as 0.1")
-        keywords = {"test": test or 0.1} | {name: given[name] for name in own if name in given}
+        keywords = {name: given[name] for name in own if name in given}
+        keywords.setdefault("test", test or 0.1)
         model = Features(x, y, **keywords)
         settings = model._settings()
         return Built(model, digest_of([settings, content]), settings | reading)

@@ -105,6 +105,8 @@ def _plain(value: Any) -> Any:
         return _plain(asdict(value))
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, range) and value[MAX_RUNS:]:
+        raise InputError(f"{value} has more values than the limit of {MAX_RUNS:,}; shorten it")
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):

@@ -145,7 +145,7 @@ class Sweep:
         identity = digest_of(
             [result.attrs["points"], self.spec.seeds, result.alpha.values.tolist()]
         )
-        own = self.folder / "results" / f"{identity[:16]}.nc"
+        own = self.folder / "grids" / f"{identity[:16]}.nc"
         save(result, own)
         write_atomically(self.folder / RESULT_FILE, own.read_bytes())
         self.files = [self.folder / RESULT_FILE]
@@ -157,6 +157,7 @@ class Sweep:
             figure = plot_sweep(result)
             for path in figures:
                 save_figure(figure, path)
+                figure.set_layout_engine("none")  # laying it out again takes longer than drawing
             self.files += figures
         else:
             for path in figures:  # an earlier sweep's figure must not pass for this one's

@@ -1,0 +1,27 @@
+import pytest
+
+import sgdcurves as sg
+from sgdcurves.sweeps import local
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    """`sg.sweep` into one folder, on one thread, without the figure."""
+
+    def run(spec, out="out", **keywords):
+        return sg.sweep(spec, tmp_path / out, **{"threads": 1, "plot": False} | keywords)
+
+    return run
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The jobs that have started on this machine."""
+    started, run_job = [], local.run_job
+
+    def noted(model, job, *rest):
+        started.append(job)
+        return run_job(model, job, *rest)
+
+    monkeypatch.setattr(local, "run_job", noted)
+    return started

@@ -1,0 +1,136 @@
+"""A real scheduler and two worker processes, all on loopback and each in a folder of its own.
+
+The tests share them in this order, and the last ones kill them.
+"""
+
+import _thread
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client
+
+import sgdcurves as sg
+from sgdcurves.sweeps import streams
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def grid(rates, until):
+    model = {"kind": "perceptron", "dim": 100}
+    return {"model": model, "run": {"at": [10, until], "seeds": 8}, "grid": {"sgd.lr": rates}}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def when(condition, act):
+    threading.Thread(target=lambda: (wait_for(condition), act()), daemon=True).start()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    processes = {}
+
+    def start(name, *arguments):
+        folder = tmp_path_factory.mktemp(name)
+        with (folder / "log").open("w") as log:
+            command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+            processes[name] = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        return folder
+
+    try:
+        file = start("scheduler", "scheduler", "--port", "0", "--scheduler-file", "at") / "at"
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        for name in "first", "second":
+            start(name, "worker", address, "--name", name, "--nthreads", "1", "--no-nanny")
+        with Client(address, set_as_default=False, timeout=5) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield SimpleNamespace(client=client, address=address, processes=processes)
+    finally:
+        for process in processes.values():
+            process.kill()
+            process.wait()
+
+
+def busy_workers(client):
+    executing = client.run(lambda dask_worker: (dask_worker.name, len(dask_worker.state.executing)))
+    return {name for name, count in executing.values() if count}
+
+
+def test_features_travel_to_the_workers(cluster, sweep, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "rows.npz", x=rng.standard_normal((2000, 30)), y=rng.integers(3, size=2000))
+    monkeypatch.chdir(tmp_path)  # so the path means nothing to a worker
+    model = {"kind": "features", "path": "rows.npz", "labels": "random-teacher"}
+    spec = {"model": model, "run": {"at": [1, 100], "seeds": 3}, "grid": {"sgd.lr": [0.1, 1]}}
+    xr.testing.assert_identical(sweep(spec, "here"), sweep(spec, scheduler=cluster.client))
+    assert cluster.client.status == "running"
+
+
+def test_workers_with_other_streams_are_refused(cluster, sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "STREAM_VERSION", streams.STREAM_VERSION + 1)
+    with pytest.warns(UserWarning, match="install the same sgdcurves"):
+        sweep(grid([1], 20), scheduler=cluster.client)
+    assert not list(tmp_path.rglob("*.run"))
+
+
+def test_ctrl_c_frees_the_workers(cluster, sweep):
+    when(lambda: busy_workers(cluster.client), _thread.interrupt_main)
+    with pytest.raises(sg.Interrupted):
+        sweep(grid([1], 1e12), scheduler=cluster.address)
+    wait_for(lambda: not busy_workers(cluster.client))
+
+
+def test_a_killed_worker_changes_nothing(cluster, sweep, tmp_path):
+    spec, stored_then = grid(np.linspace(0.1, 2, 24), 3000), []
+    whole = sweep(spec, "here")
+
+    def stored():
+        return len(list(tmp_path.glob("out/runs/*/*.run")))
+
+    def kill():
+        stored_then.append(stored())
+        cluster.processes["first"].kill()
+
+    when(lambda: stored() >= 32 and "first" in busy_workers(cluster.client), kill)
+    xr.testing.assert_identical(sweep(spec, scheduler=cluster.address), whole)
+    assert 32 <= stored_then[0] < 24 * 8
+    assert len(cluster.client.nthreads()) == 1
+
+
+def test_a_lost_scheduler_is_reported(cluster, sweep):
+    when(lambda: busy_workers(cluster.client), cluster.processes["scheduler"].kill)
+    with pytest.raises(sg.InputError, match="scheduler went away"):
+        sweep(grid([1], 1e12), scheduler=cluster.address, timeout=1)
+
+
+@pytest.mark.parametrize("listening", [True, False])
+def test_a_scheduler_that_does_not_answer(sweep, tmp_path, listening):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(sg.InputError, match=f"answered at {address} within 0.3 s"):
+            sweep(grid([1], 20), scheduler=address, timeout=0.3)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("scheduler", ["", 8786, "tcp://127.0.0.1:port"])
+def test_what_is_no_address_is_refused(sweep, scheduler):
+    with pytest.raises(sg.InputError, match="address such as"):
+        sweep(grid([1], 20), scheduler=scheduler)
