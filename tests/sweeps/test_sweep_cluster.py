@@ -13,6 +13,7 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 from distributed import Client
@@ -59,6 +60,9 @@ def cluster(tmp_path_factory):
             start(name, "worker", address, "--name", name, "--nthreads", "1", "--no-nanny")
         with Client(address, set_as_default=False, timeout=5) as client:
             client.wait_for_workers(2, timeout=120)
+            for process in processes.values():
+                sockets = psutil.Process(process.pid).net_connections()
+                assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
             yield SimpleNamespace(client=client, address=address, processes=processes)
     finally:
         for process in processes.values():
