@@ -65,7 +65,7 @@ def new_chains(
     """Runs that start from M = overlaps[run] and the square L = factors[run]."""
     runs, rows, teachers = overlaps.shape
     size, fields = rows * (teachers + rows), 4 + rows + teachers
-    states = np.zeros((WIDTH, size))
+    states = np.zeros((WIDTH + WIDTH, size))[:WIDTH]  # with room for samplers to read past the end
     states[:runs] = np.hstack([overlaps.reshape(runs, -1), factors.reshape(runs, -1)])
     unrolled = rows == students and size <= _LARGEST_UNROLLED
     return Chains(
@@ -156,9 +156,13 @@ def _draw_batch(
     chains.diverged[run] = not _squared(overlaps, chains.states.shape[1]) < DIVERGED
     if chains.diverged[run] or clock >= stop:
         return 0
-    residuals = pointer(chains.scratch)
+    residuals, factor = pointer(chains.scratch), shifted(overlaps, rows * teachers)
+    residuals[students] = 0.0
     for a in range(students):
-        residuals[a] = _squared(shifted(overlaps, rows * (teachers + a)), a + 1)
+        residuals[a], column_sum = _squared(shifted(factor, a * rows), a + 1), 0.0
+        for b in range(a, students):
+            column_sum += factor[b * rows + a]
+        residuals[students] += column_sum * column_sum
     generator = vectors(shifted(pointer(chains.generators), run * GENERATOR_WORDS))
     batch = shifted(pointer(chains.batches), run * chains.batches.shape[1])
     noise = shifted(batch, BATCH_ROOM * (2 + rows + teachers))

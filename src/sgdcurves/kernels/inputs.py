@@ -7,14 +7,14 @@ With a spectrum λ, an input is ξ = √λ·x for a standard normal x, and the l
 fields are then plain products with x, and its update is along λ·x.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import lane_numbers, spread, where
-from sgdcurves.kernels.linear import add_multiple, dot
+from sgdcurves.kernels.linear import add_multiple, dot, listed_dots
 from sgdcurves.kernels.memory import Pointer, aligned_zeros, load, padded, pointer, shifted, store
 from sgdcurves.kernels.variates import fill_normal
 from sgdcurves.kernels.vector_math import total
@@ -29,6 +29,7 @@ class Spectrum(NamedTuple):
     duals: NDArray[np.float64]  # the teachers' dual basis: x given u has the mean u·duals
     direction: NDArray[np.float64]  # room for λ·x
     overlaps: NDArray[np.float64]  # room for the students' regression on u
+    places: NDArray[np.float64]  # 0, 1, 2 and so on, for each teacher
 
 
 def new_spectrum(
@@ -44,7 +45,8 @@ def new_spectrum(
         stored(teachers),
         stored(np.linalg.pinv(teachers).T),
         stored(variances[None]),
-        np.zeros((students, len(teachers))),
+        np.zeros((students + WIDTH, len(teachers))),
+        np.arange(float(len(teachers))),
     )
 
 
@@ -57,13 +59,23 @@ def draw_input(
         aligned = teachers - teachers % WIDTH
         fill_normal(generator, shifted(x, aligned), dim - aligned)
         store(x, dim, spread(0.0))
-        for b in range(teachers):
-            x[b] = u[b]
+        for i in range(0, aligned + 1, WIDTH):
+            store(x, i, where(lane_numbers() < teachers - i, load(u, i), load(x, i)))
         return x
     fill_normal(generator, x, dim)
     width, missing = spectrum.teachers.shape[1], pointer(spectrum.overlaps)
+    listed_dots(pointer(spectrum.teachers), pointer(spectrum.places), teachers, x, width, missing)
     for b in range(teachers):
-        missing[b] = u[b] - dot(shifted(pointer(spectrum.teachers), b * width), x, width)
+        missing[b] = u[b] - missing[b]
+    if teachers == 3:  # with a constant count, the compiler unrolls the paper's case
+        return _condition(spectrum, (missing[0], missing[1], missing[2]), 3, x)
+    return _condition(spectrum, missing, teachers, x)
+
+
+@inline
+def _condition(spectrum: Spectrum, missing: Any, teachers: int, x: Pointer) -> Pointer:
+    """Add to x what its teacher fields lack, and return λ·x."""
+    width = spectrum.teachers.shape[1]
     duals, direction = pointer(spectrum.duals), pointer(spectrum.direction)
     for i in range(0, width, WIDTH):
         part = load(x, i)

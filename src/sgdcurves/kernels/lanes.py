@@ -88,6 +88,25 @@ def permuted(typing: Any, vector: Any, order: Any) -> Any:
     return LANES(LANES, types.int64), emit
 
 
+def _reduction(combine: Any) -> Any:
+    def define(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = values[0]
+            for distance in 4, 2, 1:
+                order = [i ^ distance for i in range(WIDTH)]
+                result = combine(builder, result, shuffle(builder, result, result, order))
+            return result
+
+        return LANES(LANES), emit
+
+    return intrinsic(define)
+
+
+# The sum of the lanes, and the largest of them, in every lane.
+sum_across = _reduction(lambda builder, a, b: builder.fadd(a, b))
+max_across = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+
+
 @intrinsic
 def running_sum(typing: Any, vector: Any) -> Any:
     """Lane i is the sum of lanes 0 to i."""

@@ -8,6 +8,10 @@ signal(settings, u, teachers, t, students, g)
     `settings` points at the model's own numbers. t and g have one spare place, and t may be
     overwritten. If the rule is `noisy`, u[teachers] is a further standard normal.
 
+row_signal(settings, u, teachers, t, students, g)
+    Optional, and only for speed: the same for one run, with pointers to plain numbers and a vector
+    of room after each. It can spread its lanes across the students.
+
 sampler(request) -> (count, clock, reach)
     Draws the next examples that can change the weights: from 1 to `BATCH` of them, or none if it
     reaches `stop`. Writes their numbers, and teacher field b at `fields[b·BATCH_ROOM]` on.
@@ -45,6 +49,7 @@ class Rule(NamedTuple):
     sampler: int
     settings: NDArray[np.float64]
     noisy: bool = False
+    row_signal: int = 0
 
 
 class Request(NamedTuple):
@@ -53,9 +58,10 @@ class Request(NamedTuple):
     settings: Pointer
     students: int
     teachers: int
-    overlaps: Pointer  # M; row a starts at a·stride
+    overlaps: Pointer  # M; row a starts at a·stride, and a vector may be read past each
     stride: int
-    residuals: Pointer  # each student's squared length outside the teachers' span
+    # Each student's squared length outside the teachers' span; in the chain, then their sum's.
+    residuals: Pointer
     kick: float  # η²/dim: what one step with |g| = 1 adds to a squared length, at most
     generator: Pointer
     clock: int
@@ -74,12 +80,18 @@ _REQUEST = types.NamedTuple(
     Request,
 )
 SIGNAL = types.none(NUMBERS_AT, LANES_AT, _INT, LANES_AT, _INT, LANES_AT)
+_ROW_SIGNAL = types.none(NUMBERS_AT, NUMBERS_AT, _INT, NUMBERS_AT, _INT, NUMBERS_AT)
 _SAMPLER = types.Tuple([_INT, _INT, _REAL])(_REQUEST)
 
 
 def signal(function: Callable[..., None]) -> Callback:
     """Mark a function as a model's signal."""
     return Callback(SIGNAL, function)
+
+
+def row_signal(function: Callable[..., None]) -> Callback:
+    """Mark a function as a model's signal for one run."""
+    return Callback(_ROW_SIGNAL, function)
 
 
 def sampler(function: Callable[[Request], tuple[int, int, float]]) -> Callback:
@@ -102,7 +114,7 @@ def _caller(called: Any) -> Any:
     return intrinsic(define)
 
 
-call_signal, call_sampler = _caller(SIGNAL), _caller(_SAMPLER)
+call_signal, call_row_signal, call_sampler = map(_caller, (SIGNAL, _ROW_SIGNAL, _SAMPLER))
 
 
 @inline

@@ -15,6 +15,7 @@ from sgdcurves.kernels.lanes import (
     lane,
     polynomial,
     rough_inverse_sqrt,
+    sum_across,
     where,
 )
 from sgdcurves.kernels.vector_types import Lanes
@@ -62,8 +63,7 @@ def minimum(a: Lanes, b: Lanes) -> Lanes:
 @inline
 def total(x: Lanes) -> float:
     """The sum of the lanes."""
-    low = (lane(x, 0) + lane(x, 4)) + (lane(x, 2) + lane(x, 6))
-    return low + ((lane(x, 1) + lane(x, 5)) + (lane(x, 3) + lane(x, 7)))
+    return lane(sum_across(x), 0)
 
 
 @inline

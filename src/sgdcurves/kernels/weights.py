@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from sgdcurves.kernels.inputs import Spectrum, draw_input, split_students
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.kernels.lanes import lane, lane_numbers, packed, permuted, spread, where
-from sgdcurves.kernels.linear import add_multiple, dot, mix
+from sgdcurves.kernels.lanes import lane, lane_numbers, max_across, packed, permuted, spread, where
+from sgdcurves.kernels.linear import add_multiple, dot, listed_dots, listed_updates, mix
 from sgdcurves.kernels.memory import (
     Pointer,
     aligned_zeros,
@@ -18,11 +18,20 @@ from sgdcurves.kernels.memory import (
     pointer,
     shifted,
     store,
+    transpose,
     vectors,
 )
 from sgdcurves.kernels.optimiser import Optimiser, compiled_share_kept
 from sgdcurves.kernels.rates import Rate, largest_step, step_sizes
-from sgdcurves.kernels.rule import BATCH_ROOM, DIVERGED, Request, Rule, call_sampler, call_signal
+from sgdcurves.kernels.rule import (
+    BATCH_ROOM,
+    DIVERGED,
+    Request,
+    Rule,
+    call_row_signal,
+    call_sampler,
+    call_signal,
+)
 from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
 from sgdcurves.kernels.vector_math import maximum
@@ -40,7 +49,7 @@ class Network(NamedTuple):
     settled: NDArray[np.float64]  # the step up to which each row of the mean is up to date
     diverged: NDArray[np.bool_]
     x: NDArray[np.float64]
-    fields: NDArray[np.float64]  # the present example's u, and its noise
+    tile: NDArray[np.float64]  # the next eight examples' u and noise, a row for each
     batch: NDArray[np.float64]  # the examples' numbers, their teacher fields, their noise
     active: NDArray[np.float64]  # the students that the present example changes
     scratch: NDArray[np.float64]
@@ -67,10 +76,10 @@ def new_network(
         settled=np.zeros(students),
         diverged=np.zeros(1, dtype=np.bool_),
         x=aligned_zeros(dim + OVERRUN + WIDTH),
-        fields=aligned_zeros(teachers + WIDTH),
-        batch=aligned_zeros(BATCH_ROOM * (2 + teachers)),
+        tile=aligned_zeros((WIDTH, padded(teachers + 1))),
+        batch=aligned_zeros(BATCH_ROOM * (1 + padded(teachers + 1))),
         active=np.zeros(students + WIDTH),
-        scratch=aligned_zeros((5 * teachers + 2 * students + 3, WIDTH)),
+        scratch=aligned_zeros((5 * teachers + 3 * students + 9, WIDTH)),
     )
 
 
@@ -86,7 +95,8 @@ def advance_network(
 ) -> None:
     """Bring the run to example `stop`, unless it diverges or `halt[0]` is set."""
     _, students, width = network.weights.shape
-    teachers, weights, u = network.teachers, pointer(network.weights), pointer(network.fields)
+    teachers, weights = network.teachers, pointer(network.weights)
+    tile, tile_width = pointer(network.tile), network.tile.shape[1]
     generator, residuals = vectors(pointer(network.generators)), pointer(network.scratch)
     numbers, fields = pointer(network.batch), shifted(pointer(network.batch), BATCH_ROOM)
     while True:
@@ -116,53 +126,73 @@ def advance_network(
         for n in range(count):
             if halt[0]:
                 return
-            for b in range(teachers + rule.noisy):
-                u[b] = fields[b * BATCH_ROOM + n]
+            if n % WIDTH == 0:
+                for b in range(0, tile_width, WIDTH):
+                    source = shifted(fields, b * BATCH_ROOM + n)
+                    transpose(source, BATCH_ROOM, vectors(shifted(tile, b)), tile_width // WIDTH)
+            u = shifted(tile, n % WIDTH * tile_width)
             direction = draw_input(
                 spectrum, generator, u, teachers, pointer(network.x), network.dim
             )
             if optimiser is None:
                 step = lane(step_sizes(rate, spread(numbers[n])), 0)
-                changed, g = _signal(network, rule, weights, reach)
+                changed, g = _signal(network, rule, weights, u, reach)
                 _learn(network, changed, g, step, direction)
             else:
                 _step_with_optimiser(
-                    network, rule, optimiser, rate, int(numbers[n]), reach, direction
+                    network, rule, optimiser, rate, int(numbers[n]), u, reach, direction
                 )
         network.clocks[0] = clock
 
 
 @inline
-def _signal(network: Network, rule: Rule, weights: Pointer, reach: float) -> tuple[int, Pointer]:
+def _signal(
+    network: Network, rule: Rule, weights: Pointer, fields: Pointer, reach: float
+) -> tuple[int, Pointer]:
     """List the students that the example changes. Returns how many they are, and their g."""
     _, students, width = network.weights.shape
-    fields, active, teachers = pointer(network.fields), pointer(network.active), network.teachers
-    u = vectors(pointer(network.scratch))
-    t = shifted(u, teachers + 1)
-    g = shifted(t, students + 1)
-    # The signal is written for eight runs. Here all its lanes hold the same one.
+    active, teachers = pointer(network.active), network.teachers
+    room = ((teachers + students) // WIDTH + 2) * WIDTH
+    u, t, g = (
+        pointer(network.scratch),
+        shifted(pointer(network.scratch), room),
+        shifted(pointer(network.scratch), 2 * room),
+    )
     if reach < math.inf:
-        teachers = students = _within_reach(fields, teachers, reach, active)
-        for i in range(teachers):
-            u[i] = spread(fields[int(active[i])])
+        teachers = students = _within_reach(fields, teachers, reach, active, u)
     else:
-        for i in range(teachers + 1):
-            u[i] = spread(fields[i])
-        for i in range(students):
-            active[i] = i
-    for i in range(students):
-        t[i] = spread(dot(shifted(weights, int(active[i]) * width), pointer(network.x), width))
-    call_signal(rule.signal, pointer(rule.settings), u, teachers, t, students, g)
+        u = fields
+        for i in range(0, students, WIDTH):
+            store(active, i, lane_numbers() + i)
+    listed_dots(weights, active, students, pointer(network.x), width, t)
+    if rule.row_signal:
+        call_row_signal(rule.row_signal, pointer(rule.settings), u, teachers, t, students, g)
+    else:
+        _signal_in_lanes(rule, u, teachers, t, students, g, vectors(shifted(g, room)))
     return students, g
+
+
+@inline
+def _signal_in_lanes(
+    rule: Rule, u: Pointer, teachers: int, t: Pointer, students: int, g: Pointer, wide_u: Pointer
+) -> None:
+    """Call the signal that is written for eight runs, with this one in all its lanes."""
+    wide_t = shifted(wide_u, teachers + 1)
+    wide_g = shifted(wide_t, students + 1)
+    for i in range(teachers + 1):
+        wide_u[i] = spread(u[i])
+    for i in range(students):
+        wide_t[i] = spread(t[i])
+    call_signal(rule.signal, pointer(rule.settings), wide_u, teachers, wide_t, students, wide_g)
+    for i in range(students):
+        g[i] = lane(wide_g[i], 0)
 
 
 @inline
 def _learn(network: Network, changed: int, g: Pointer, step: float, direction: Pointer) -> None:
     """Add step·g·direction to the first block."""
-    width = network.weights.shape[2]
-    for i in range(changed):
-        row = shifted(pointer(network.weights), int(network.active[i]) * width)
-        add_multiple(row, step * lane(g[i], 0), direction, width)
+    rows, width = pointer(network.weights), network.weights.shape[2]
+    listed_updates(rows, pointer(network.active), changed, g, step, direction, width)
 
 
 @inline
@@ -172,6 +202,7 @@ def _step_with_optimiser(
     optimiser: Optimiser,
     rate: Rate,
     number: int,
+    u: Pointer,
     reach: float,
     direction: Pointer,
 ) -> None:
@@ -180,7 +211,7 @@ def _step_with_optimiser(
     weights = shifted(velocity, size * optimiser.has_velocity)
     steps, place = divmod(number, optimiser.batch)
     step = lane(step_sizes(rate, spread(number - place)), 0)
-    changed, g = _signal(network, rule, weights, reach)
+    changed, g = _signal(network, rule, weights, u, reach)
     if optimiser.has_mean and place == 0:
         for i in range(changed):
             a = int(network.active[i])
@@ -196,17 +227,15 @@ def _step_with_optimiser(
 
 
 @inline
-def _within_reach(fields: Pointer, size: int, reach: float, found: Pointer) -> int:
-    """List the fields within `reach` of the largest, and return how many there are."""
+def _within_reach(fields: Pointer, size: int, reach: float, found: Pointer, values: Pointer) -> int:
+    """List the places and values of the fields within `reach` of the largest, and count them."""
     tops = spread(-math.inf)
     for i in range(0, size, WIDTH):
         tops = maximum(tops, where(lane_numbers() < size - i, load(fields, i), -math.inf))
-    top = lane(tops, 0)
-    for j in range(1, WIDTH):
-        top = max(top, lane(tops, j))
-    count = 0
+    lowest, count = max_across(tops) - reach, 0
     for i in range(0, size, WIDTH):
-        near = packed((load(fields, i) >= top - reach) & (lane_numbers() < size - i))
+        near = packed((load(fields, i) >= lowest) & (lane_numbers() < size - i))
         store(found, count, permuted(lane_numbers() + i, TO_FRONT[near]))
+        store(values, count, permuted(load(fields, i), TO_FRONT[near]))
         count += HOW_MANY[near]
     return count

@@ -17,7 +17,7 @@ from sgdcurves.models.gaussian_start import gaussian_start
 from sgdcurves.models.softmax import sampler
 from sgdcurves.models.softmax.measure import error_and_loss
 from sgdcurves.models.softmax.order import has_raw_overlaps, raw_overlaps
-from sgdcurves.models.softmax.update import cross_entropy, noisy_cross_entropy
+from sgdcurves.models.softmax.update import cross_entropy, noisy_cross_entropy, row_cross_entropy
 from sgdcurves.optimizer import SGD
 from sgdcurves.theory.boundary_layer import SOFTNESS, gap_density
 from sgdcurves.theory.closure_table import lost_drive
@@ -45,8 +45,10 @@ class SoftmaxLearner(Learner):
         if self.variances is not None:
             draw, mixing = sampler.correlated_fields, self._mixings[seed]
             settings += [float(np.linalg.norm(mixing, 2)) ** 2, *mixing.ravel()]
-        signal = cross_entropy if clean else noisy_cross_entropy
-        return Rule(signal.address, draw.address, np.array(settings), noisy=not clean)
+        numbers = np.array(settings)
+        if not clean:
+            return Rule(noisy_cross_entropy.address, draw.address, numbers, noisy=True)
+        return Rule(cross_entropy.address, draw.address, numbers, False, row_cross_entropy.address)
 
     def start(self, seed: int) -> State:
         classes, rng = self.teachers, numpy_generator(seed, Stream.START)

@@ -11,12 +11,23 @@ a spectrum, the largest eigenvalue of the teacher fields' covariance BBᵀ follo
 import math
 
 from sgdcurves.kernels.jit import inline
-from sgdcurves.kernels.lanes import floor, lane, packed, permuted, running_sum, spread, where
-from sgdcurves.kernels.memory import Pointer, shifted, store, vectors
+from sgdcurves.kernels.lanes import (
+    absolute,
+    floor,
+    lane,
+    lane_numbers,
+    max_across,
+    packed,
+    permuted,
+    running_sum,
+    spread,
+    where,
+)
+from sgdcurves.kernels.memory import Pointer, load, shifted, store, vectors
 from sgdcurves.kernels.rule import BATCH, BATCH_ROOM, Request, draw_every_example, sampler
 from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT
 from sgdcurves.kernels.variates import OVERRUN, fill_normal, uniform_pair
-from sgdcurves.kernels.vector_math import exp, log, maximum, minimum
+from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, total
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
 
 # The drift lost is about (1 + margin)·e^(−margin) of the whole: 1e-4.
@@ -143,22 +154,24 @@ def _worst_pair(request: Request, stretch: float) -> tuple[float, float]:
     """
     classes, students, stride = request.teachers, request.students, request.stride
     last = request.scratch
-    last_length = 0.0
     if students < classes:  # the last centred student is minus the sum of the others
         for b in range(classes):
             last[b] = 0.0
         for a in range(students):
-            last_length += math.sqrt(request.residuals[a])
             for b in range(classes):
                 last[b] -= request.overlaps[a * stride + b]
     alignment, deviation = math.inf, 0.0
     scale = request.overlaps[0] * classes / (classes - 1)
     for a in range(classes):
         row = shifted(request.overlaps, a * stride) if a < students else last
-        squared = request.residuals[a] if a < students else last_length**2
-        rival = -math.inf
-        for b in range(classes):
-            squared += stretch * (row[b] - scale * ((a == b) - 1 / classes)) ** 2
-            rival = rival if a == b else max(rival, row[b])
-        alignment, deviation = min(alignment, row[a] - rival), max(deviation, squared)
+        rivals, off_axis = spread(-math.inf), spread(0.0)
+        for b in range(0, classes, WIDTH):
+            entries, places = load(row, b), lane_numbers() + b
+            miss = entries - scale * (where(places == a, 1.0, 0.0) - 1 / classes)
+            off_axis += where(places < classes, miss * miss, 0.0)
+            rivals = maximum(
+                rivals, where((places < classes) & (absolute(places - a) > 0.0), entries, -math.inf)
+            )
+        alignment = min(alignment, row[a] - lane(max_across(rivals), 0))
+        deviation = max(deviation, request.residuals[a] + stretch * total(off_axis))
     return alignment, 2 * deviation

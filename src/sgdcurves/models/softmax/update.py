@@ -1,11 +1,13 @@
 """The softmax update, g = one-hot label − probabilities (Kühn et al., Eq. 4)."""
 
+import math
+
 from sgdcurves.kernels.jit import inline
-from sgdcurves.kernels.lanes import spread, where
-from sgdcurves.kernels.memory import Pointer
-from sgdcurves.kernels.rule import signal
+from sgdcurves.kernels.lanes import lane_numbers, max_across, spread, sum_across, where
+from sgdcurves.kernels.memory import Pointer, load, store
+from sgdcurves.kernels.rule import row_signal, signal
 from sgdcurves.kernels.vector_math import exp, maximum, normal_tail
-from sgdcurves.kernels.vector_types import Lanes
+from sgdcurves.kernels.vector_types import WIDTH, Lanes
 
 
 @signal
@@ -64,3 +66,23 @@ def noisy_cross_entropy(
         left -= scale * g[a] + noise / classes
         label += where(left > 0.0, 1.0, 0.0)
     _write_signal(label, classes, t, students, g)
+
+
+@row_signal
+def row_cross_entropy(
+    settings: Pointer, u: Pointer, classes: int, t: Pointer, students: int, g: Pointer
+) -> None:
+    """`cross_entropy` for one run. Its teacher fields are taken to have no ties."""
+    top_field = top_logit = spread(-math.inf)
+    for a in range(0, classes, WIDTH):
+        present = lane_numbers() < classes - a
+        top_field = maximum(top_field, where(present, load(u, a), -math.inf))
+        top_logit = maximum(top_logit, where(present, load(t, a), -math.inf))
+    top_field, top_logit, norm = max_across(top_field), max_across(top_logit), spread(0.0)
+    for a in range(0, classes, WIDTH):
+        odds = exp(where(lane_numbers() < classes - a, load(t, a) - top_logit, -math.inf))
+        store(t, a, odds)
+        norm += odds
+    inverse = 1.0 / sum_across(norm)
+    for a in range(0, classes, WIDTH):
+        store(g, a, where(load(u, a) == top_field, 1.0, 0.0) - load(t, a) * inverse)
