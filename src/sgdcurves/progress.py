@@ -46,8 +46,14 @@ class Progress:
             left = (
                 duration((now - then) * (1 - share) / (share - before)) if share > before else "?"
             )
-            self._write(f"{self._label}: {share:.0%}, about {left} left")
-            self._next = now + (0.2 if self._live else _SECONDS_BETWEEN_LOG_LINES)
+            self._write(f"{self._label}: {share:.0%}, about {left} left", now)
+
+    def count(self, done: int, total: int, things: str) -> None:
+        """Report things so unequal that their pace would say nothing of the time left."""
+        now = time.monotonic()
+        self._next = self._next or now + _QUIET_SECONDS
+        if self._shown and now >= self._next:
+            self._write(f"{self._label}: {done} of {total} {things} done", now)
 
     def say(self, message: str) -> None:
         """Write a line that stays."""
@@ -61,7 +67,8 @@ class Progress:
             print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
             self._width = 0
 
-    def _write(self, line: str) -> None:
+    def _write(self, line: str, now: float) -> None:
+        self._next = now + (0.2 if self._live else _SECONDS_BETWEEN_LOG_LINES)
         if self._live:
             self._width = max(self._width, len(line))
             print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import phase, plan, plot, run
+from sgdcurves.cli import phase, plan, plot, reproduce, run
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -19,11 +19,13 @@ app = App(
     help="How fast online SGD learns, and why: simulation, exact theory and late-time laws.",
     version=__version__,
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 app.command(run.app)
 app.command(plan.app)
 app.command(phase.phase)
+app.command(reproduce.reproduce)
 app.command(plot.plot)
 
 

@@ -51,6 +51,8 @@ def plot(
 ) -> Figure:
     """Draw results together. Those with the same settings share a colour.
 
+    A result's attribute `label`, if you set one, names it in the legend in place of its settings.
+
     A simulation is its mean over the seeds, in a band from the lowest seed to the highest. A law
     carries its slope, and is faint where it is not yet within 5% of the exact theory.
 
@@ -61,7 +63,7 @@ def plot(
         axes: Your own axes, one for each quantity. The legend then goes inside the first.
     """
     if len(results) == 1 and "scaled_gap" in getattr(results[0], "dims", ()):
-        return plot_gap_profile(results[0])
+        return plot_gap_profile(results[0], None if axes is None else _own_axes(axes, 4))
     names = _chosen_quantities(results, quantities)
     title, labels = describe(results)
     settings = list(dict.fromkeys(labels))

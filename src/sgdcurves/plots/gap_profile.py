@@ -3,6 +3,7 @@
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sgdcurves.plots.style import panels, set_title
@@ -11,8 +12,8 @@ from sgdcurves.results.labels import describe
 _LABELS = {"error": "error at this gap", "gradient": r"gradient $1 - p_y$ at this gap"}
 
 
-def plot_gap_profile(profile: xr.Dataset) -> Figure:
-    figure, axes = panels(4)
+def plot_gap_profile(profile: xr.Dataset, own: tuple[Figure, list[Axes]] | None) -> Figure:
+    figure, axes = own or panels(4)
     shades = mpl.colormaps["viridis"](np.linspace(0.85, 0, profile.sizes["alpha"]))
     for (name, label), (plain, scaled) in zip(_LABELS.items(), (axes[:2], axes[2:]), strict=True):
         for alpha, shade in zip(profile.alpha.values, shades, strict=True):
@@ -25,5 +26,6 @@ def plot_gap_profile(profile: xr.Dataset) -> Figure:
         plain.set(xlabel="teacher's gap", ylabel=label, xlim=(0, widest), ylim=(0, None))
         scaled.set(xlabel=r"teacher's gap $\times\ D$", xlim=(0, edge), ylim=(0, None))
     axes[0].legend(frameon=False, fontsize=9)
-    set_title(figure, describe([profile])[0])
+    if own is None:
+        set_title(figure, describe([profile])[0])
     return figure

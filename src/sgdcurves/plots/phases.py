@@ -28,7 +28,7 @@ def plot_phases(*points: Phase) -> Figure:
     for point in points:
         ax.plot(point.kappa, point.delta, "o", color="black", markersize=5)
         label = f"({point.kappa:g}, {point.delta:g})"
-        ax.annotate(label, (point.kappa, point.delta), (5, 3), textcoords="offset points", size=8)
+        ax.annotate(label, (point.kappa, point.delta), (5, -7), textcoords="offset points", size=8)
     ax.set(xlim=kappa, ylim=(low, high))
     ax.set(xlabel=r"$\kappa$: width $p \propto d^{\kappa}$")
     ax.set(ylabel=r"$\delta$: rate $\gamma \propto d^{-\delta}$")

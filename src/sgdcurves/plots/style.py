@@ -41,7 +41,8 @@ def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
 
 def set_title(figure: Figure, title: str) -> None:
     """A title that is wrapped to the figure's width."""
-    figure.suptitle(literal(textwrap.fill(title, int(12 * figure.get_figwidth()))), fontsize=10)
+    whole = title.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
+    figure.suptitle(literal(textwrap.fill(whole, int(12 * figure.get_figwidth()))), fontsize=10)
 
 
 def time_axis(result: Any) -> tuple[Any, str]:

@@ -65,7 +65,7 @@ def simulate(
     require_engine(engine, model)
     alpha, listed, skip = alpha_grid(until, at), seed_list(seeds), checks.flag("skip", skip)
     examples = _examples(alpha, model.dim, sgd.batch)
-    threads = _cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
+    threads = cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
     learner = model._learner(sgd, skip)
     chosen = choose_engine(engine, learner, alpha[-1])
     checks.memory(
@@ -97,7 +97,7 @@ def _examples(alpha: Floats, dim: int, batch: int) -> NDArray[np.int64]:
     return batch * np.rint(alpha * dim / batch).astype(np.int64)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -21,12 +21,15 @@ _MINOR = {
 
 
 def describe(results: Sequence[xr.Dataset]) -> tuple[str, list[str]]:
-    """What all the results share, and for each one what sets it apart."""
+    """What all the results share, and for each one what sets it apart, or its own `label`."""
     all_settings = [settings_of(result, "model") | settings_of(result, "sgd") for result in results]
     first = all_settings[0]
     shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
     own = [{key: one[key] for key in one if key not in shared} for one in all_settings]
-    return in_words({key: first[key] for key in first if key in shared}), list(map(_words, own))
+    labels = [
+        str(one.attrs.get("label", _words(its))) for one, its in zip(results, own, strict=True)
+    ]
+    return in_words({key: first[key] for key in first if key in shared}), labels
 
 
 def in_words(settings: dict[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Each figure of both papers, and of ours, as a short recipe with its claims."""

@@ -1,0 +1,116 @@
+"""Kühn et al. on Gaussian inputs. The paper states no horizons; these are ours."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+import sgdcurves as sg
+from sgdcurves.papers.claims import Claim, claim, law_claims
+from sgdcurves.papers.recipe import Curves, Lab, Page, data_of
+from sgdcurves.plots.style import panels, set_title
+
+PAPER = "Kühn et al."
+MODEL = sg.Softmax(classes=3, dim=500)
+
+
+def _claims(found: Mapping[str, Curves], source: str, *quantities: Sequence[str]) -> list[Claim]:
+    return [
+        one
+        for name, curves in found.items()
+        for one in law_claims(name, f"{PAPER}, {source}", *curves, *quantities)
+    ]
+
+
+def _page(caption: str, found: Mapping[str, Curves], source: str) -> Page:
+    figure = sg.plot(*(result for curves in found.values() for result in curves))
+    return Page(caption, figure, data_of(found), _claims(found, source))
+
+
+def boundary_layer(lab: Lab) -> Page:
+    """Fig. 1: the one-third law, and the boundary layer behind it."""
+    found = lab.curves({"lr 1": (MODEL, sg.SGD(1.0))}, lab.size(1e6, 1e4))
+    runs, profile = found["lr 1"].runs, sg.gap_profile(found["lr 1"].runs)
+    figure, axes = panels(6, columns=3)
+    sg.plot(*found["lr 1"], quantities=["error", "alignment"], axes=[axes[0], axes[3]])
+    sg.plot(profile, axes=[axes[1], axes[2], axes[4], axes[5]])
+    set_title(figure, "softmax, classes = 3, dim = 500, lr = 1")
+    widths = np.trapezoid(profile.gradient[-2:], profile.gap[-2:], axis=1)
+    growth = runs.alignment.sel(alpha=profile.alpha[-2:]).values
+    exponent = np.log(widths[1] / widths[0]) / np.log(growth[:, 1] / growth[:, 0])
+    layer = claim(
+        "lr 1: exponent of the layer's width in D", f"{PAPER}, Fig. 1", -1, exponent, 0.03
+    )
+    caption = "Error and gradient live in a layer of width 1/D around the teacher's boundaries."
+    data = data_of(found) | {"gap profile": profile}
+    return Page(caption, figure, data, [*_claims(found, "Eqs. 14, 16 and 60"), layer])
+
+
+def fixed_rates(lab: Lab) -> Page:
+    """Fig. 2: fixed learning rates."""
+    settings = {f"lr {lr}": (MODEL, sg.SGD(lr)) for lr in (3, 0.1, 0.003)}
+    caption = "The rates of the authors' public settings. A smaller rate reaches the law later."
+    return _page(caption, lab.curves(settings, lab.size(1e6, 1e4)), "Eqs. 14, 16 and 60")
+
+
+def schedules(lab: Lab) -> Page:
+    """Fig. 3: decaying learning rates."""
+    settings = {
+        f"exponent {exponent}": (MODEL, sg.SGD(sg.schedules.power(2, 200, exponent)))
+        for exponent in (0, 0.5, 1)
+    }
+    caption = (
+        "At exponent 0 the law is that of a fixed rate, since Eqs. 19 and 20 assume a small one. "
+        "At exponent 1 the law is a finite-time guide, and has no exponent to test."
+    )
+    return _page(caption, lab.curves(settings, lab.size(1e6, 1e4)), "Eqs. 19, 20 and 77")
+
+
+def correlated_inputs(lab: Lab) -> Page:
+    """The first Fig. 5: inputs with a power-law spectrum."""
+    left = [(beta, 0.5) for beta in (0.0, 0.5, 1.0, 1.5)]
+    right = [(1.0, lr) for lr in (2.0, 0.5, 0.1)]
+    settings = {
+        f"beta {beta}, lr {lr}": (
+            sg.Softmax(3, 200, spectrum=sg.power_spectrum(200, beta)),
+            sg.SGD(lr),
+        )
+        for beta, lr in left + right
+    }
+    found = lab.curves(settings, lab.size(1e5, 2e3))
+    figure, axes = panels(2)
+    for ax, points in zip(axes, (left, right), strict=True):
+        names = [f"beta {beta}, lr {lr}" for beta, lr in points]
+        shown = [result.assign_attrs(label=name) for name in names for result in found[name]]
+        sg.plot(*shown, quantities="error", axes=ax)
+    set_title(figure, "softmax, classes = 3, dim = 200, variances (10/(10 + i))^beta")
+    caption = "A steeper spectrum lengthens the transient. The rates on the right are our choice."
+    return Page(caption, figure, data_of(found), _claims(found, "Sec. 6", ["error", "alignment"]))
+
+
+def class_counts(lab: Lab) -> Page:
+    """Fig. 6: from 5 to 100 classes."""
+    quantities, counts = ["error", "alignment", "residual"], (5, 20, 50, 100)
+    figure, axes = panels(len(counts) * len(quantities), columns=len(quantities))
+    found: dict[str, Curves] = {}
+    for row, classes in enumerate(counts):
+        model = sg.Softmax(classes, dim=200)
+        settings = {f"{classes} classes, lr {lr}": (model, sg.SGD(lr)) for lr in (1, 0.1, 0.01)}
+        # A run with many classes averages over them, so it needs fewer seeds.
+        own = lab.curves(settings, lab.size(1e5, 3e2), seeds=6 if classes <= 20 else 2)
+        results = (result for curves in own.values() for result in curves)
+        sg.plot(*results, quantities=quantities, axes=axes[3 * row : 3 * row + 3])
+        axes[3 * row + 1].set_title(f"{classes} classes, dim = 200", fontsize=10)
+        found |= own
+    caption = "More classes delay the law. There are 6 seeds up to 20 classes, and 2 above."
+    return Page(caption, figure, data_of(found), _claims(found, "Eq. 96", quantities))
+
+
+def perceptron(lab: Lab) -> Page:
+    """App. D: the binary perceptron."""
+    model = sg.Perceptron(dim=500)
+    settings = {
+        "perceptron, lr 1": (model, sg.SGD(1.0)),
+        "perceptron, exponent 0.5": (model, sg.SGD(sg.schedules.power(2, 200, 0.5))),
+    }
+    caption = "The same laws, under the squared loss. The paper has no figure for this."
+    return _page(caption, lab.curves(settings, lab.size(1e5, 1e4)), "Eqs. 92 and 93")

@@ -1,0 +1,103 @@
+"""Results that neither paper has."""
+
+from typing import Any
+
+import numpy as np
+
+import sgdcurves as sg
+from sgdcurves.papers.claims import (
+    EXPONENT_TOLERANCE,
+    PREFACTOR_TOLERANCE,
+    claim,
+    late,
+    law_claims,
+    slopes,
+)
+from sgdcurves.papers.recipe import Lab, Page, data_of
+from sgdcurves.plots.style import power_label, set_title
+
+SOURCE = "sgdcurves"
+MODEL = sg.Softmax(classes=3, dim=500)
+
+
+def four_exponents(lab: Lab) -> Page:
+    """The exponents ⅓, ½, ⅔ and 1 in one picture."""
+    until = lab.size(1e6, 1e4)
+    plan = sg.plan(MODEL, until)
+    optimisers = {
+        "fixed rate": (sg.SGD(1.0), -1 / 3),
+        "the paper's best schedule": (sg.SGD(sg.schedules.power(2, 200, 1)), -1 / 2),
+        "averaged weights": (sg.SGD(1.0, average=True), -2 / 3),
+        "planned for the horizon": (plan.sgd, -1.0),
+    }
+    jobs: dict[str, dict[str, Any]] = {
+        name: {"model": MODEL, "sgd": sgd, "until": until, "seeds": 6}
+        for name, (sgd, _) in optimisers.items()
+    }
+    runs, theory = lab.simulate(jobs), {name: sg.solve(**job) for name, job in jobs.items()}
+    shown = [found[name].assign_attrs(label=name) for name in jobs for found in (runs, theory)]
+    figure, claims = sg.plot(*shown, quantities="error"), []
+    figure.set_size_inches(6, 5)
+    ax = figure.axes[0]
+    ax.set_xlim(1, 12 * until)
+    for name, (_, exponent) in optimisers.items():
+        ax.annotate(
+            power_label(exponent), (1.2 * until, theory[name].error[-1].item()), va="center", size=9
+        )
+        times = late(theory[name].alpha)
+        reached = abs(slopes(times, late(theory[name].error)) - exponent) <= EXPONENT_TOLERANCE / 2
+        found = slopes(times, late(runs[name].error))
+        claims.append(
+            claim(
+                f"{name}: exponent of the error",
+                SOURCE,
+                exponent,
+                found,
+                EXPONENT_TOLERANCE,
+                reached,
+            )
+        )
+    ends, expected = runs["planned for the horizon"].error[:, -1] * until, plan.value * until
+    claims.append(
+        claim(
+            "planned: error times the horizon",
+            SOURCE,
+            expected,
+            ends,
+            PREFACTOR_TOLERANCE * expected,
+        )
+    )
+    caption = (
+        "The paper's schedule nears ½ only as a limit: at these horizons it is a little steeper."
+    )
+    data = {
+        f"{name} {part}": x[name] for name in jobs for part, x in (("runs", runs), ("ode", theory))
+    }
+    return Page(caption, figure, data, claims)
+
+
+def batch_size(lab: Lab) -> Page:
+    """A batch of B examples acts as the rate η/B."""
+    settings = {f"batch {batch}": (MODEL, sg.SGD(2.0, batch=batch)) for batch in (1, 4, 16)}
+    found = lab.curves(settings, lab.size(1e5, 3e3))
+    figure = sg.plot(*(result for curves in found.values() for result in curves))
+    set_title(figure, "softmax, classes = 3, dim = 500, lr = 2")
+    claims = [
+        one
+        for name, curves in found.items()
+        for one in law_claims(name, SOURCE, *curves, ["error"])
+    ]
+    for name, (runs, _, theory) in found.items():
+        ratios = np.exp(np.log(runs.error / theory.error).sel(alpha=slice(10, None)).mean("alpha"))
+        claims.append(
+            claim(
+                f"{name}: error over that at the rate lr/batch",
+                SOURCE,
+                1,
+                ratios,
+                PREFACTOR_TOLERANCE,
+            )
+        )
+    return Page(
+        "α counts examples, so a larger batch takes fewer steps.", figure, data_of(found), claims
+    )

@@ -1,0 +1,78 @@
+"""Running the recipes, and writing their figures, data, claims and report."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import sgdcurves as sg
+from sgdcurves.errors import InputError
+from sgdcurves.papers import kuehn, kuehn_features, ours, veiga
+from sgdcurves.papers.recipe import Lab, Page
+from sgdcurves.papers.report import Section, html_report
+from sgdcurves.papers.runner import simulate_all
+from sgdcurves.plots.style import save_figure
+from sgdcurves.progress import Progress
+from sgdcurves.results.atomic import write_atomically
+
+RECIPES: dict[str, Callable[[Lab], Page]] = {
+    "kuehn-boundary-layer": kuehn.boundary_layer,
+    "kuehn-fixed-rates": kuehn.fixed_rates,
+    "kuehn-schedules": kuehn.schedules,
+    "kuehn-correlated-inputs": kuehn.correlated_inputs,
+    "kuehn-class-counts": kuehn.class_counts,
+    "kuehn-perceptron": kuehn.perceptron,
+    "kuehn-teacher-labels": kuehn_features.teacher_labels,
+    "kuehn-real-labels": kuehn_features.real_labels,
+    "veiga-diagram": veiga.diagram,
+    "veiga-three-odes": veiga.three_odes,
+    "veiga-plateau": veiga.plateau,
+    "veiga-perfect-learning": veiga.perfect_learning,
+    "veiga-cost-in-steps": veiga.cost_in_steps,
+    "veiga-bad-learning": veiga.bad_learning,
+    "veiga-growing-width": veiga.growing_width,
+    "veiga-gaussian-start": veiga.gaussian_start,
+    "ours-four-exponents": ours.four_exponents,
+    "ours-batch-size": ours.batch_size,
+}
+
+
+def chosen_recipes(names: Sequence[str]) -> list[str]:
+    """The recipes with these names, where "kuehn", "veiga" and "ours" stand for all of theirs."""
+    groups = {name: [key for key in RECIPES if name in (key, key.split("-")[0])] for name in names}
+    for name in (name for name, members in groups.items() if not members):
+        nearest = difflib.get_close_matches(name, RECIPES, n=1, cutoff=0)[0]
+        raise InputError(
+            f"there is no figure {name!r}; did you mean {nearest}? --list names them all"
+        )
+    return [key for key in RECIPES if not names or any(key in group for group in groups.values())]
+
+
+def title_of(name: str) -> str:
+    return RECIPES[name].__doc__ or name
+
+
+def reproduce(names: list[str], quick: bool, features: Path | None, out: Path) -> Iterator[Section]:
+    """Yield each figure's section once its files are written. The report is whole after each."""
+    sections = []
+    for number, name in enumerate(names, start=1):
+        progress = Progress(f"{name} ({number} of {len(names)})", shown=True)
+        page = RECIPES[name](
+            Lab(quick, features, partial(simulate_all, store=out / "runs", progress=progress))
+        )
+        for label, result in page.data.items():
+            sg.save(result, out / "data" / name / f"{re.sub(r'[^A-Za-z0-9.]+', '-', label)}.nc")
+        png = None
+        if page.figure is not None:
+            for ending in "png", "pdf":
+                save_figure(page.figure, out / f"{name}.{ending}")
+            png = (out / f"{name}.png").read_bytes()
+        sections.append(Section(name, title_of(name), page.caption, png, page.claims))
+        claims = [claim._asdict() for section in sections for claim in section.claims]
+        write_atomically(
+            out / "claims.json", json.dumps(claims, indent=1, ensure_ascii=False).encode()
+        )
+        write_atomically(out / "report.html", html_report(sections, quick).encode())
+        yield sections[-1]

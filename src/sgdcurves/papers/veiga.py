@@ -1,0 +1,241 @@
+"""Veiga et al. The settings are those of the authors' public figures."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import sgdcurves as sg
+from sgdcurves.papers.claims import (
+    EXPONENT_TOLERANCE,
+    PREFACTOR_TOLERANCE,
+    Claim,
+    claim,
+    late,
+    slopes,
+)
+from sgdcurves.papers.recipe import Lab, Page
+from sgdcurves.plots.phases import plot_phases
+from sgdcurves.plots.style import COLOURS, panels, set_title
+
+PAPER = "Veiga et al."
+WIDTHS = [(1.1, -2.2), (5 / 4, -3 / 2), (3 / 2, -3 / 2), (3 / 2, -1 / 2)]
+
+
+def _model(dim: int, noise: float, students: int = 8, init: str = "teacher-span") -> sg.Committee:
+    return sg.Committee(students, teachers=4, dim=dim, noise_variance=noise, init=init)
+
+
+def _job(delta: float, dim: int, noise: float, time: float) -> dict[str, Any]:
+    """Eight runs at γ = 8·dim^(−delta), up to a natural time."""
+    region = sg.phase(0, delta)
+    times = np.union1d(np.geomspace(1, time, 33)[:-1], np.linspace(time / 2, time, 26))
+    at = np.unique(np.rint(region.alpha(dim, 1) * times * dim)) / dim
+    return {"model": _model(dim, noise), "sgd": sg.SGD(region.lr(dim, 8)), "at": at, "seeds": 8}
+
+
+def _solved(job: dict[str, Any], **keywords: Any) -> xr.Dataset:
+    return sg.solve(job["model"], job["sgd"], at=job["at"], **keywords)
+
+
+def _follows(name: str, source: str, runs: xr.Dataset, theory: xr.Dataset) -> Claim:
+    ratios = (late(runs.risk, 2) / theory.risk).mean("alpha")
+    return claim(f"{name}: late risk over the ODE's", source, 1, ratios, PREFACTOR_TOLERANCE)
+
+
+def _labelled(name: str, *results: xr.Dataset) -> list[xr.Dataset]:
+    return [result.assign_attrs(label=name) for result in results]
+
+
+def diagram(lab: Lab) -> Page:
+    """The phase diagram in (κ, δ)."""
+    points = [sg.phase(0, delta) for delta in (1 / 2, 1 / 4, 0, -3 / 8)]
+    figure = plot_phases(*points, *(sg.phase(*point) for point in WIDTHS))
+    return Page("The points are the scalings of the figures below.", figure, {}, [])
+
+
+def three_odes(lab: Lab) -> Page:
+    """The three limiting ODEs, side by side."""
+    model, sgd, source = _model(1000, 1e-3), sg.SGD(8), f"{PAPER}, Theorem B.1"
+    data = {terms: sg.solve(model, sgd, 1e4, terms=terms) for terms in ("learning", "all", "noise")}
+    shown = [result.assign_attrs(label=f"{terms} terms") for terms, result in data.items()]
+
+    def distance(rate: float, terms: str) -> float:
+        question = model, sg.SGD(8 * rate), 5 / (rate if terms == "learning" else rate**2)
+        gap = (sg.solve(*question) - sg.solve(*question, terms=terms)).isel(alpha=-1)
+        return max(abs(gap.Q).max().item(), abs(gap.M).max().item())
+
+    claims = []
+    for terms, rates, exponent in ("learning", [1e-3, 1e-2], 1), ("noise", [1e2, 1e3], -1):
+        found = slopes(rates, [distance(rate, terms) for rate in rates])
+        name = f"distance of the full ODE from its {terms} part: exponent in lr/students"
+        claims.append(claim(name, source, exponent, found, EXPONENT_TOLERANCE))
+    return Page(
+        "Each ODE in its own natural time.", sg.plot(*shown, quantities="risk"), data, claims
+    )
+
+
+def plateau(lab: Lab) -> Page:
+    """The plateau at δ = 0, by ODE and SGD."""
+    source, dim = f"{PAPER}, plateau", 1000
+    jobs = {noise: _job(0, dim, noise, lab.size(1e4, 1e3)) for noise in (0, 1e-4, 1e-3, 1e-2)}
+    runs, theory = lab.simulate(jobs), {noise: _solved(job) for noise, job in jobs.items()}
+    noises = [1e-4, 1e-3, 1e-2]
+    claims = [_follows(f"noise {noise}", source, runs[noise], theory[noise]) for noise in noises]
+    heights = np.transpose([late(runs[noise].risk, 2).mean("alpha") for noise in noises])
+    name = "exponent of the plateau in the noise"
+    claims.append(
+        claim(name, source, 1, slopes(noises, heights), EXPONENT_TOLERANCE, not lab.quick)
+    )
+    figure = sg.plot(*runs.values(), *theory.values())
+    data = {
+        f"noise {n} {part}": x[n] for n in jobs for part, x in (("runs", runs), ("ode", theory))
+    }
+    return Page("The plateau is about proportional to the label noise.", figure, data, claims)
+
+
+def perfect_learning(lab: Lab) -> Page:
+    """Perfect learning at δ = ½ and ¼, and the final risk against the dimension."""
+    dims, time = lab.size([30, 100, 300, 1000], [30, 100]), lab.size(1e4, 1e3)
+    deltas, noises = (1 / 2, 1 / 4), lab.size([1e-4, 1e-3, 1e-2], [1e-3, 1e-2])
+    jobs = {
+        (delta, noise, dim): _job(delta, dim, noise, time)
+        for delta in deltas
+        for noise in noises
+        for dim in dims
+    }
+    runs, (figure, axes), claims = lab.simulate(jobs), panels(4), []
+    limit = sg.solve(_model(1000, 0), sg.SGD(8), time, terms="learning")
+    for delta, curves, scaling in zip(deltas, axes[::2], axes[1::2], strict=True):
+        timed = [sg.phase(0, delta).in_natural_time(runs[delta, 1e-3, dim]) for dim in dims]
+        shown = [
+            result.assign_attrs(label=f"dim = {dim}")
+            for dim, result in zip(dims, timed, strict=True)
+        ]
+        sg.plot(
+            *shown,
+            *_labelled("learning terms", limit.sel(alpha=slice(1, None))),
+            quantities="risk",
+            axes=curves,
+        )
+        curves.set_title(f"delta = {delta}, noise 0.001", fontsize=9)
+        for noise, colour in zip(noises, COLOURS, strict=False):
+            finals = np.transpose(
+                [late(runs[delta, noise, dim].risk, 2).mean("alpha") for dim in dims]
+            )
+            found = slopes(dims, finals)
+            scaling.loglog(
+                dims,
+                finals.mean(axis=0),
+                "o-",
+                color=colour,
+                label=f"noise {noise:g}: slope {found.mean():.2f}",
+            )
+            # The law is for the plateau, so it needs the transient to have died away.
+            settled = late(limit.risk, 2).mean() < 0.02 * finals.mean(axis=0).min()
+            name = f"delta {delta}, noise {noise}: exponent of the final risk in dim"
+            claims.append(
+                claim(
+                    name,
+                    f"{PAPER}, perfect learning",
+                    -delta,
+                    found,
+                    EXPONENT_TOLERANCE,
+                    bool(settled),
+                )
+            )
+        scaling.set(xlabel="dim", ylabel="final risk")
+        scaling.legend(fontsize=7, frameon=False)
+    data = {f"delta {a} noise {b} dim {c}": result for (a, b, c), result in runs.items()}
+    return Page("The final risk is the mean over the second half of the run.", figure, data, claims)
+
+
+def cost_in_steps(lab: Lab) -> Page:
+    """What a smaller rate costs in steps."""
+    dim, deltas = lab.size(1000, 100), (0, 1 / 4, 3 / 8, 1 / 2)
+    runs = lab.simulate({delta: _job(delta, dim, 1e-3, lab.size(1e4, 1e3)) for delta in deltas})
+
+    def time_to_fall(risk: Any, alpha: Any) -> float:
+        return float(
+            np.exp(np.interp(-np.log(5e-3), -np.log(np.minimum.accumulate(risk)), np.log(alpha)))
+        )
+
+    times = [[time_to_fall(risk, one.alpha) for risk in one.risk.values] for one in runs.values()]
+    found = slopes([dim**delta for delta in deltas[1:]], np.transpose(times[1:]))
+    name = "steps to a risk of 0.005: exponent in dim^delta"
+    claims = [claim(name, f"{PAPER}, time scales", 1, found, EXPONENT_TOLERANCE)]
+    figure = sg.plot(*(one.assign_attrs(label=f"delta = {delta}") for delta, one in runs.items()))
+    data = {f"delta {delta}": result for delta, result in runs.items()}
+    return Page("A lower floor takes dim^delta times as many steps.", figure, data, claims)
+
+
+def bad_learning(lab: Lab) -> Page:
+    """Bad learning, at δ = −⅜."""
+    region, dims, source = sg.phase(0, -3 / 8), (1000, 1500, 4000), f"{PAPER}, bad learning"
+    jobs = {dim: _job(region.delta, dim, 1e-3, 1e4) for dim in dims}
+    runs, limit = lab.simulate(jobs), sg.solve(_model(1000, 1e-3), sg.SGD(8), 1e4, terms="noise")
+    shown = _labelled("noise terms", limit.sel(alpha=slice(1, None)))
+    claims, data = [], {"noise terms": limit}
+    for dim, job in jobs.items():
+        theory = _solved(job)
+        shown[:0] = _labelled(f"dim = {dim}", *map(region.in_natural_time, (runs[dim], theory)))
+        claims.append(_follows(f"dim {dim}", source, runs[dim], theory))
+        data |= {f"dim {dim} runs": runs[dim], f"dim {dim} ode": theory}
+    caption = "The risk stays high. The authors' δ is inferred from their figure."
+    return Page(caption, sg.plot(*shown, quantities="risk"), data, claims)
+
+
+def growing_width(lab: Lab) -> Page:
+    """Widths that grow with the dimension."""
+    dims, jobs = lab.size((16, 32, 64), (16, 32)), {}
+    for kappa, delta in WIDTHS:
+        region = sg.phase(kappa, delta)
+        for dim in dims:
+            model, sgd = (
+                _model(dim, 1e-3, region.students(dim, 1 / 8)),
+                sg.SGD(region.lr(dim, 1 / 8)),
+            )
+            until = region.alpha(dim, lab.size(1e3, 1e2)) if region.terms else 1e3
+            jobs[region, dim] = {"model": model, "sgd": sgd, "until": until, "seeds": 2}
+    runs, (figure, axes) = lab.simulate(jobs), panels(4)
+    for ax, region in zip(axes, dict.fromkeys(region for region, _ in jobs), strict=True):
+        own = [runs[region, dim].assign_attrs(label=f"dim = {dim}") for dim in dims]
+        sg.plot(
+            *(map(region.in_natural_time, own) if region.terms else own), quantities="risk", axes=ax
+        )
+        ax.set_title(
+            f"kappa = {region.kappa:g}, delta = {region.delta:g}: {region.name}", fontsize=9
+        )
+    caption = "The authors' sizes and horizons are unknown. Ours are small: p0 = gamma0 = 1/8."
+    data = {f"{region.name} dim {dim}": result[["risk"]] for (region, dim), result in runs.items()}
+    return Page(caption, figure, data, [])
+
+
+def gaussian_start(lab: Lab) -> Page:
+    """The supplement's Fig. 6: a Gaussian start, and each run's own ODE."""
+    dims, source = (30, 100, 300, 1000), f"{PAPER}, Theorem A.1"
+    jobs: dict[int, dict[str, Any]] = {
+        dim: {
+            "model": _model(dim, 1e-3, init="gaussian"),
+            "sgd": sg.SGD(8),
+            "until": lab.size(1e4, 1e3),
+            "seeds": 1,
+        }
+        for dim in dims
+    }
+    runs, theory = lab.simulate(jobs), {dim: sg.solve(**job) for dim, job in jobs.items()}
+    figure = sg.plot(*runs.values(), *theory.values())
+    set_title(figure, "committee, 8 students, 4 teachers, noise 0.001, lr = 8, seed 0")
+
+    wide, at = (100, 1000, 10**4, 10**5), np.linspace(0, 10, 41)
+    short = {
+        dim: {"model": _model(dim, 1e-3), "sgd": sg.SGD(8), "at": at, "seeds": 32} for dim in wide
+    }
+    gaps = [abs(found - _solved(short[dim])) for dim, found in lab.simulate(short).items()]
+    largest = [
+        np.maximum(*(gap[name].values.reshape(32, -1).max(axis=1) for name in "QM")) for gap in gaps
+    ]
+    name = "largest distance of the overlaps from the ODE: exponent in dim"
+    claims = [claim(name, source, -0.5, slopes(wide, np.transpose(largest)), EXPONENT_TOLERANCE)]
+    data = {f"dim {d} {part}": x[d] for d in dims for part, x in (("runs", runs), ("ode", theory))}
+    return Page("A larger dimension starts nearer the symmetric plateau.", figure, data, claims)
