@@ -21,6 +21,10 @@ class Labelled(NamedTuple):
 
 def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
     """Flatten images into rows, and refuse what cannot be learned from. Nothing is copied."""
+    for values, name in (x, "features"), (y, "labels"):
+        if np.ma.is_masked(values):  # as an array, it would show what lies under its mask
+            row = np.argwhere(values.mask)[0, 0]
+            raise InputError(f"row {row} of the {prefix}{name} (counted from 0) is masked; drop it")
     features, labels = _table(x, f"{prefix}features"), _labels(y, f"{prefix}labels")
     if len(features) != len(labels):
         raise InputError(
@@ -30,7 +34,6 @@ def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
     if features.dtype.kind == "f":
         for start in range(0, len(features), _ROWS_PER_CHECK):
             part = features[start : start + _ROWS_PER_CHECK]
-
             for row, column in np.argwhere(~(np.abs(part) <= np.float64(MAX_MAGNITUDE)))[:1]:
                 value = "NaN" if np.isnan(part[row, column]) else f"{part[row, column]:g}"
                 raise InputError(
@@ -74,7 +77,8 @@ def _table(x: Any, name: str) -> NDArray[Any]:
 
 def _labels(y: Any, name: str) -> NDArray[Any]:
     try:
-        labels = np.asarray(y)
+        # In a list of words, NumPy would turn a NaN into the word "nan".
+        labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     except ValueError:
         raise InputError(f"the {name} must be one value for each row") from None
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -86,7 +90,8 @@ def _labels(y: Any, name: str) -> NDArray[Any]:
         )
     if labels.dtype.kind in "OT":
         for row, label in enumerate(labels):
-            if not isinstance(label, str | bytes | int | float | np.generic) or label != label:
+            label = label.item() if getattr(label, "ndim", None) == 0 else label
+            if not isinstance(label, str | bytes | int | float) or label != label:
                 raise InputError(f"row {row} of the {name} (counted from 0) is missing; drop it")
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "S":

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves import checks
-from sgdcurves.data.labelled import Labelled, checked, chosen_classes
+from sgdcurves.data.labelled import MAX_MAGNITUDE, Labelled, checked, chosen_classes
 from sgdcurves.data.whitening import Indices, Projection, chunks, fit_projection
 from sgdcurves.errors import InputError
 from sgdcurves.kernels.memory import aligned_zeros, padded
@@ -114,6 +114,11 @@ def _part(
     table = aligned_zeros((rows.size, padded(dim + bias)), np.float32)
     for place, chunk in chunks(source.x, rows):
         mapped = chunk if projection is None else (chunk - projection.mean) @ projection.matrix
+        if np.abs(mapped).max() > MAX_MAGNITUDE:
+            row = rows[place][np.abs(mapped).max(axis=1).argmax()]
+            raise InputError(
+                f"row {row} (counted from 0) lies far outside the training rows; drop or mend it"
+            )
         table[place, :dim] = mapped
     table[:, dim : dim + bias] = 1
     return Part(table, np.searchsorted(classes, source.y[rows]).astype(np.int64))
