@@ -72,7 +72,9 @@ def features(
     claim(output.out, RUN_FILES, output.overwrite)
     (x, y), own_test = read_parts(path)
     held_out = (own_test or 0.1) if test is None else test
-    model = sg.Features(x, y, labels, held_out, whiten, keep_classes, components, bias, seed)
+    model = sg.Features(
+        x, y, labels, held_out, whiten, keep_classes, components, bias, seed, progress=True
+    )
     if torch_lr is not None:
         sgd = replace(sgd, lr=model.lr_from_torch(torch_lr))
     times = run.times(until, default=model.alpha_from_epochs(epochs))

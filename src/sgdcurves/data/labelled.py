@@ -1,15 +1,17 @@
 """Checking a user's rows and labels, and numbering the classes."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves import checks
+from sgdcurves.data.chunks import chunks
 from sgdcurves.errors import InputError
+from sgdcurves.progress import Progress
 
 MAX_MAGNITUDE = 1e30
-_ROWS_PER_CHECK = 4096
 
 
 class Labelled(NamedTuple):
@@ -19,7 +21,7 @@ class Labelled(NamedTuple):
     y: NDArray[Any]
 
 
-def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
+def checked(x: Any, y: Any, prefix: str = "", progress: bool | None = None) -> Labelled:
     """Flatten images into rows, and refuse what cannot be learned from. Nothing is copied."""
     for values, name in (x, "features"), (y, "labels"):
         if np.ma.is_masked(values):  # as an array, it would show what lies under its mask
@@ -32,13 +34,15 @@ def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
             "give one label for each row"
         )
     if features.dtype.kind == "f":
-        for start in range(0, len(features), _ROWS_PER_CHECK):
-            part = features[start : start + _ROWS_PER_CHECK]
-            for row, column in np.argwhere(~(np.abs(part) <= np.float64(MAX_MAGNITUDE)))[:1]:
+        shown = Progress(f"Checking the {prefix}features", progress)
+        for place, part in chunks(features, np.arange(len(features)), shown):
+            fine = np.abs(part) <= np.float32(MAX_MAGNITUDE)
+            if not fine.all():
+                row, column = np.argwhere(~fine)[0]
                 value = "NaN" if np.isnan(part[row, column]) else f"{part[row, column]:g}"
                 raise InputError(
-                    f"row {start + row} of the {prefix}features (counted from 0) has {value} in "
-                    f"column {column}; drop or mend that row"
+                    f"row {place.start + row} of the {prefix}features (counted from 0) has {value} "
+                    f"in column {column}; drop or mend that row"
                 )
     return Labelled(features, labels)
 
@@ -62,6 +66,9 @@ def chosen_classes(present: NDArray[Any], wanted: Any) -> NDArray[Any]:
 
 
 def _table(x: Any, name: str) -> NDArray[Any]:
+    if hasattr(x, "toarray"):
+        size = math.prod(x.shape) * x.dtype.itemsize
+        checks.memory(f"making the sparse {name} dense", size, "use fewer rows or columns")
     try:
         table = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
         if table.dtype.kind == "O":

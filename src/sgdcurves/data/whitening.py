@@ -1,17 +1,18 @@
 """Whitening that is fitted on the training rows, and safe where they do not fill their space."""
 
-from collections.abc import Iterator
+import threading
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.data.chunks import Indices, chunks
 from sgdcurves.errors import InputError
+from sgdcurves.progress import Progress
 
 Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
-_NUMBERS_PER_CHUNK = 2_000_000
 # A direction whose variance is below this share of the largest is rounding, not data.
 _NULL_VARIANCE = 1e-10
 
@@ -23,24 +24,20 @@ class Projection(NamedTuple):
     matrix: Floats
 
 
-def chunks(x: NDArray[Any], rows: Indices) -> Iterator[tuple[slice, Floats]]:
-    """x[rows] in float64, a piece at a time, with each piece's place in `rows`."""
-    size = max(1, _NUMBERS_PER_CHUNK // x.shape[1])
-    for start in range(0, len(rows), size):
-        place = slice(start, min(start + size, len(rows)))
-        yield place, x[rows[place]].astype(np.float64, copy=False)
-
-
 def fit_projection(
-    x: NDArray[Any], rows: Indices, whiten: bool, components: int | None
+    x: NDArray[Any],
+    rows: Indices,
+    whiten: bool,
+    components: int | None,
+    progress: bool | None = None,
 ) -> Projection:
     """Centre x[rows], and map them to their leading `components`, or to all that are not null.
 
     With `whiten`, each of the new columns has variance one.
     """
-    mean, covariance = _moments(x, rows)
+    mean, covariance = _moments(x, rows, Progress("Measuring the covariance", progress))
     precision = np.finfo(x.dtype).eps if x.dtype.kind == "f" else 0.0
-    spread = np.sqrt(np.diag(covariance))
+    spread = np.sqrt(np.maximum(np.diag(covariance), 0))
     varies = spread > 1e-12 * np.abs(mean)
     if not varies.any():
         raise InputError("every feature is constant over the training rows; check the features")
@@ -61,17 +58,36 @@ def fit_projection(
     return Projection(mean, axes[:, :components] / lengths)
 
 
-def _moments(x: NDArray[Any], rows: Indices) -> tuple[Floats, Floats]:
-    mean = np.sum([chunk.sum(axis=0) for _, chunk in chunks(x, rows)], axis=0) / len(rows)
-    covariance = np.zeros((x.shape[1], x.shape[1]))
-    for _, chunk in chunks(x, rows):
-        chunk -= mean
-        covariance += chunk.T @ chunk
-    return mean, covariance / (len(rows) - 1)
+def _moments(x: NDArray[Any], rows: Indices, progress: Progress) -> tuple[Floats, Floats]:
+    """The mean and covariance in one pass, about a rough mean so that no digits cancel."""
+    origin = next(chunks(x, rows))[1].mean(axis=0, dtype=np.float64)
+    total, products = np.zeros(x.shape[1]), np.zeros((x.shape[1], x.shape[1]))
+    for _, chunk in chunks(x, rows, progress):
+        shifted = np.subtract(chunk, origin, dtype=np.float64)
+        total += shifted.sum(axis=0)
+        products += shifted.T @ shifted
+    offset = total / len(rows)
+    return origin + offset, (products - np.outer(total, offset)) / (len(rows) - 1)
 
 
 def _principal_axes(covariance: Floats) -> tuple[Floats, Floats]:
     """Variances from the largest down, and their axes with a sign that LAPACK does not choose."""
-    variances, axes = np.linalg.eigh(covariance)
+    variances, axes = _interruptible_eigh(covariance)
     largest = axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))]
     return variances[::-1], (axes * np.sign(largest))[:, ::-1]
+
+
+def _interruptible_eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    """LAPACK takes minutes on thousands of columns and ignores Ctrl-C, so it gets a thread."""
+    answer: Future[tuple[Floats, Floats]] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(np.linalg.eigh(matrix))
+        except Exception as failure:  # raised again on the calling thread
+            answer.set_exception(failure)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not answer.done():
+        wait([answer], timeout=0.1)
+    return answer.result()

@@ -4,15 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves.engines.base import Engine
-from sgdcurves.kernels.memory import aligned_zeros
 from sgdcurves.kernels.rates import Rate
-from sgdcurves.kernels.rows import scratch_size, train_on_rows
-from sgdcurves.kernels.variates import Stream, numpy_generator
+from sgdcurves.kernels.rows import new_head, train_plainly, train_with_options
 from sgdcurves.models.base import Floats, Measurement
 from sgdcurves.models.features.learner import RowLearner
 
-# Small tables are shuffled many passes ahead, so that Python is seldom called.
-_EXAMPLES_PER_SHUFFLE = 100_000
+# Only weight decay can make weights grow exponentially. Past this size they have diverged.
+_DIVERGED = 1e100
 
 
 class RowEngine(Engine):
@@ -20,41 +18,33 @@ class RowEngine(Engine):
 
     def __init__(self, learner: RowLearner, seeds: list[int]) -> None:
         (seed,) = seeds
-        self._learner, self._rule = learner, learner.rule()
-        self._weights = learner.start(seed)
-        self._scratch = aligned_zeros(scratch_size(*self._weights.shape))
-        self._rng = numpy_generator(seed, Stream.EXAMPLES)
-        self._waiting = np.empty(0, dtype=np.int64)
-        self.clocks, self.diverged = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.bool_)
+        self._learner, self._stretches = learner, learner.examples(seed)
+        self._head = new_head(learner.start(seed), learner.sgd, *learner.signal())
+        self._train = train_with_options if learner.sgd._options else train_plainly
+        self._rows, self._labels, self._waiting = next(self._stretches)
+        self.clocks, self.diverged = self._head.clocks, np.zeros(1, dtype=np.bool_)
 
     def advance(self, rate: Rate, stop: int, halt: NDArray[np.bool_]) -> None:
-        rows, labels = self._learner.train
-        while self.clocks[0] < stop and not halt[0]:
+        while self.clocks[0] < stop and not halt[0] and not self.diverged[0]:
             if self._waiting.size == 0:
-                passes = np.tile(np.arange(len(rows)), (1 + _EXAMPLES_PER_SHUFFLE // len(rows), 1))
-                self._waiting = self._rng.permuted(passes, axis=1).ravel()
-            order, self._waiting = np.split(self._waiting, [stop - self.clocks[0]])
-            train_on_rows(
-                self._weights,
-                rows,
-                labels,
-                order,
-                self._rule,
-                rate,
-                self.clocks,
-                self._scratch,
-                halt,
-            )
-        self.diverged[0] = not np.isfinite(self._weights).all()
+                self._rows, self._labels, self._waiting = next(self._stretches)
+            count = stop - self.clocks[0]
+            order, self._waiting = self._waiting[:count], self._waiting[count:]
+            self._train(self._head, self._rows, self._labels, order, rate, halt)
+            self.diverged[0] = not np.abs(self._head.weights).max() < _DIVERGED
+
+    @property
+    def weights(self) -> Floats:
+        """Those that the results describe."""
+        return self._head.mean if self._learner.sgd.average else self._head.weights
 
     def measure(self, run: int) -> Measurement:
-        return self._learner.measure(self._weights)
+        return self._learner.measure(self.weights)
 
     @staticmethod
     def size_in_bytes(learner: RowLearner) -> int:
-        rows = learner.train.rows
-        return 8 * (learner.classes * rows.shape[1] + 2 * len(rows))
+        return 8 * 6 * learner.classes * learner.train.width + 2 * learner.train.bytes_per_reader
 
     @staticmethod
     def nanoseconds(learner: RowLearner, alpha: Floats) -> Floats:
-        return np.full(alpha.shape, 60 + learner.classes * (12 + 0.2 * learner.dim))
+        return np.full(alpha.shape, 30 + learner.classes * (6 + 0.08 * learner.dim))

@@ -1,16 +1,20 @@
 """The settings of a softmax head on the user's rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdcurves import checks
-from sgdcurves.models.base import Floats, Model, Support
+from sgdcurves.errors import UnsupportedError
+from sgdcurves.models.base import ALL_OPTIONS, Floats, Law, Model, Support
+from sgdcurves.models.features import teacher
+from sgdcurves.models.features.law import law_for_density
 from sgdcurves.models.features.prepare import prepare
-from sgdcurves.models.features.teacher import fitted_teacher, random_teacher, relabelled
 from sgdcurves.optimizer import SGD
+from sgdcurves.progress import Progress
 
 LABELS = ("real", "teacher", "random-teacher")
 
@@ -23,6 +27,7 @@ class Features(Model):
 
     Args:
         x: The features, a row for each example. Further axes, as in images, are flattened.
+            It may be a memory map of a file that is larger than memory.
         y: A whole number or a string for each row.
         labels: "real" for `y`; "teacher" for the classes given by a head fitted to `y`; or
             "random-teacher" for those given by random orthonormal directions.
@@ -33,12 +38,13 @@ class Features(Model):
         components: Keep only this many principal components.
         bias: Give each class a trained offset.
         seed: Fixes the held-out rows and the teacher, for all runs.
+        progress: Whether slow preparation shows the time left, as in `simulate`.
 
     Attributes:
         dim: The number of columns after whitening, the bias aside.
     """
 
-    _support = Support({"simulate": ()}, ("weights",))
+    _support = Support({"simulate": ALL_OPTIONS, "asymptote": ("batch", "momentum")}, ("weights",))
 
     def __init__(
         self,
@@ -51,6 +57,8 @@ class Features(Model):
         components: int | None = None,
         bias: bool = False,
         seed: int = 0,
+        *,
+        progress: bool | None = None,
     ) -> None:
         labels = checks.choice("labels", labels, LABELS)
         whiten, bias = checks.flag("whiten", whiten), checks.flag("bias", bias)
@@ -58,12 +66,16 @@ class Features(Model):
         if components is not None:
             components = checks.count("components", components, least=1, most=10**6)
         split_rng, teacher_rng = np.random.default_rng(seed).spawn(2)
-        data = prepare(x, y, test, whiten, keep_classes, components, bias, split_rng)
+        data = prepare(x, y, test, whiten, keep_classes, components, bias, split_rng, progress)
         self._teacher = None
         if labels != "real":
-            fitted = labels == "teacher"
-            self._teacher = fitted_teacher(data) if fitted else random_teacher(data, teacher_rng)
-            data = relabelled(data, self._teacher)
+            if labels == "teacher":
+                weights = teacher.fitted_teacher(data, Progress("Fitting the teacher", progress))
+            else:
+                weights = teacher.random_teacher(data, teacher_rng)
+            data, margins = teacher.relabelled(data, weights, Progress("Labelling", progress))
+            density = teacher.density_at_zero(margins) if whiten else None
+            self._teacher = teacher.Teacher(weights, density)
         self._data, self.dim = data, data.dim
         self._keywords = {
             "labels": labels,
@@ -77,7 +89,7 @@ class Features(Model):
 
     def __repr__(self) -> str:
         return (
-            f"Features({len(self._data.train.rows)} training rows, dim={self.dim}, "
+            f"Features({len(self._data.train)} training rows, dim={self.dim}, "
             f"classes={len(self._data.classes)}, labels={self._keywords['labels']!r})"
         )
 
@@ -91,19 +103,19 @@ class Features(Model):
 
     @property
     def _one_pass(self) -> float:
-        return len(self._data.train.rows) / self.dim
+        return len(self._data.train) / self.dim
 
     def _settings(self) -> dict[str, Any]:
         sizes = {
             "classes": len(self._data.classes),
             "dim": self.dim,
-            "train_rows": len(self._data.train.rows),
-            "test_rows": len(self._data.test.rows),
+            "train_rows": len(self._data.train),
+            "test_rows": len(self._data.test),
         }
         return {"kind": "features", **sizes, **self._keywords}
 
     def _notes(self, alpha: Floats) -> list[str]:
-        notes, rows = [], len(self._data.train.rows)
+        notes, rows = [], len(self._data.train)
         if round(alpha[-1] * self.dim) > rows:
             notes.append(
                 f"The {rows:,} training rows run out at alpha = {self._one_pass:.4g}. From there "
@@ -120,4 +132,30 @@ class Features(Model):
     def _learner(self, sgd: SGD, skip: bool) -> Any:
         from sgdcurves.models.features.learner import RowLearner
 
-        return RowLearner(self._data, self._teacher)
+        return RowLearner(self._data, self._teacher, sgd)
+
+    def _law(self, sgd: SGD, alpha: Floats) -> Law:
+        if self._teacher is None:
+            raise UnsupportedError(
+                "no late-time law applies to real labels, which no linear head fits exactly; "
+                "diagnose says what limits the run, and teacher labels have a law"
+            )
+        density = self._teacher.margin_density
+        if not self._keywords["whiten"]:
+            raise UnsupportedError("the late-time law needs whitened features; leave whitening on")
+        if density is None:
+            raise UnsupportedError(
+                "no late-time law can be measured: too few rows lie near the teacher's boundaries; "
+                "use more rows, or a random teacher"
+            )
+        law = law_for_density(len(self._data.classes), density, sgd, alpha)
+        notes = [
+            "The law is an approximation: that of Gaussian inputs, with the density of the "
+            f"teacher's margins at zero measured on these rows ({density:.3g}). No exact theory "
+            "says from when it holds."
+        ]
+        if self._keywords["labels"] == "teacher":
+            notes.append("For a fitted teacher it is often too low, the more so at small rates.")
+        if alpha[-1] > self._one_pass:
+            notes.append(f"It assumes fresh rows, which end at alpha = {self._one_pass:.4g}.")
+        return replace(law, name=f"{law.name} (approximate)", notes=[*notes, *law.notes])

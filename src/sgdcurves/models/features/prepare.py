@@ -1,23 +1,23 @@
 """From the user's rows to the training and held-out tables that the kernel reads."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves import checks
+from sgdcurves.data.chunks import Indices, chunks
 from sgdcurves.data.labelled import MAX_MAGNITUDE, Labelled, checked, chosen_classes
-from sgdcurves.data.whitening import Indices, Projection, chunks, fit_projection
+from sgdcurves.data.whitening import Projection, fit_projection
 from sgdcurves.errors import InputError
-from sgdcurves.kernels.memory import aligned_zeros, padded
+from sgdcurves.kernels.memory import padded
+from sgdcurves.models.features.part import Part
+from sgdcurves.models.features.store import Rows, Store
 from sgdcurves.models.softmax.model import MAX_CLASSES
+from sgdcurves.progress import Progress
 
-
-class Part(NamedTuple):
-    """Rows, padded by zeros to whole vectors, and the number of each one's class."""
-
-    rows: NDArray[np.float32]
-    labels: NDArray[np.int64]
+MOST_BYTES_IN_MEMORY = 256_000_000
 
 
 class Prepared(NamedTuple):
@@ -37,10 +37,11 @@ def prepare(
     components: int | None,
     bias: bool,
     rng: np.random.Generator,
+    progress: bool | None,
 ) -> Prepared:
-    """Check, select, split and whiten."""
-    given = checked(x, y)
-    own_test = _own_test_rows(test, given) if isinstance(test, tuple | list) else None
+    """Check, select, split, whiten and shuffle."""
+    given = checked(x, y, progress=progress)
+    own_test = _own_test_rows(test, given, progress) if isinstance(test, tuple | list) else None
     classes = np.unique(given.y if own_test is None else np.concatenate([given.y, own_test.y]))
     if keep_classes is not None:
         classes = chosen_classes(classes, keep_classes)
@@ -53,26 +54,32 @@ def prepare(
         test_rows = np.flatnonzero(np.isin(own_test.y, classes))
         if test_rows.size == 0:
             raise InputError("no test row has a label in keep_classes; give test as a share")
-    columns, projected = given.x.shape[1], whiten or components is not None
-    checks.memory(
-        "preparing the features",
-        4 * (train_rows.size + test_rows.size) * (components or columns)
-        + projected * 40 * columns**2,
-        "use fewer rows, columns or components",
+    dim, projection = given.x.shape[1], None
+    if whiten or components is not None:
+        checks.memory(f"the covariance of {dim:,} columns", 40 * dim**2, "use fewer columns")
+        projection = fit_projection(given.x, train_rows, whiten, components, progress)
+        dim = projection.matrix.shape[1]
+    width = padded(dim + bias)
+    large = 4 * width * (train_rows.size + test_rows.size) > MOST_BYTES_IN_MEMORY
+
+    def part(source: Labelled, rows: Indices, name: str) -> Part:
+        places, labels = rng.permutation(rows.size), np.empty(rows.size, dtype=np.int16)
+        labels[places] = np.searchsorted(classes, source.y[rows])
+        shown = Progress(f"Preparing the {name} rows", progress)
+        mapped = _mapped(source.x, rows, projection, dim, bias, shown)
+        pieces = ((places[place], piece) for place, piece in mapped)
+        return Part(Store(rows.size, width, pieces, large, progress), labels)
+
+    train = part(given, train_rows, "training")
+    return Prepared(
+        train, part(own_test or given, test_rows, "held-out"), classes.tolist(), dim, bias
     )
-    projection = fit_projection(given.x, train_rows, whiten, components) if projected else None
-    dim = columns if projection is None else projection.matrix.shape[1]
-    parts = [
-        _part(source, rows, classes, projection, dim, bias)
-        for source, rows in ((given, train_rows), (own_test or given, test_rows))
-    ]
-    return Prepared(parts[0], parts[1], classes.tolist(), dim, bias)
 
 
-def _own_test_rows(test: Any, train: Labelled) -> Labelled:
+def _own_test_rows(test: Any, train: Labelled, progress: bool | None) -> Labelled:
     if len(test) != 2:
         raise InputError("test must be a share, such as 0.1, or a pair (x, y)")
-    held_out = checked(test[0], test[1], "test ")
+    held_out = checked(test[0], test[1], "test ", progress)
     if held_out.x.shape[1] != train.x.shape[1]:
         raise InputError(
             f"the test features have {held_out.x.shape[1]} columns, but the training features "
@@ -103,22 +110,23 @@ def _split(rows: Indices, share: Any, rng: np.random.Generator) -> tuple[Indices
     return np.sort(shuffled[held_out:]), np.sort(shuffled[:held_out])
 
 
-def _part(
-    source: Labelled,
+def _mapped(
+    x: NDArray[Any],
     rows: Indices,
-    classes: NDArray[Any],
     projection: Projection | None,
     dim: int,
     bias: bool,
-) -> Part:
-    table = aligned_zeros((rows.size, padded(dim + bias)), np.float32)
-    for place, chunk in chunks(source.x, rows):
-        mapped = chunk if projection is None else (chunk - projection.mean) @ projection.matrix
-        if np.abs(mapped).max() > MAX_MAGNITUDE:
-            row = rows[place][np.abs(mapped).max(axis=1).argmax()]
-            raise InputError(
-                f"row {row} (counted from 0) lies far outside the training rows; drop or mend it"
-            )
-        table[place, :dim] = mapped
-    table[:, dim : dim + bias] = 1
-    return Part(table, np.searchsorted(classes, source.y[rows]).astype(np.int64))
+    progress: Progress,
+) -> Iterator[tuple[slice, Rows]]:
+    """x[rows] as the kernel reads them, a piece at a time."""
+    for place, chunk in chunks(x, rows, progress):
+        if projection is not None:
+            chunk = np.subtract(chunk, projection.mean, dtype=np.float64) @ projection.matrix
+            if max(chunk.max(), -chunk.min()) > MAX_MAGNITUDE:
+                row = rows[place][np.abs(chunk).max(axis=1).argmax()]
+                raise InputError(
+                    f"row {row} (counted from 0) lies far outside the training rows; drop it"
+                )
+        piece = np.zeros((len(chunk), padded(dim + bias)), dtype=np.float32)
+        piece[:, :dim], piece[:, dim : dim + bias] = chunk, 1
+        yield place, piece

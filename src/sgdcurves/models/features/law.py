@@ -1,0 +1,23 @@
+"""The Gaussian model's late-time law, carried over to a measured density of margins."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sgdcurves.models.base import Floats, Law
+from sgdcurves.models.softmax.model import Softmax
+from sgdcurves.optimizer import SGD
+from sgdcurves.theory.boundary_layer import gap_density
+
+# The power of the density in each curve (Kühn et al., Eqs. 14, 16 and 60).
+_POWERS = {"error": 2 / 3, "loss": 2 / 3, "alignment": 1 / 3, "residual": 0.0}
+
+
+def law_for_density(classes: int, density: float, sgd: SGD, alpha: Floats) -> Law:
+    """The law with `density` in place of K(K−1)c_K. Of the options, batch and momentum count."""
+    schedule: Any = sgd._schedule
+    rates = np.multiply(schedule.lr, sgd._gain).tolist()
+    plain = SGD(replace(schedule, lr=tuple(rates) if isinstance(rates, list) else rates))
+    law, ratio = Softmax(classes, dim=classes)._law(plain, alpha), density / gap_density(classes)
+    return replace(law, curves={name: law.curves[name] * ratio**p for name, p in _POWERS.items()})
