@@ -11,6 +11,7 @@ from sgdcurves.version import __version__
 if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.compare import compare
+    from sgdcurves.analysis.diagnose import diagnose
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
     from sgdcurves.models.features.model import Features
@@ -32,6 +33,7 @@ __all__ = [
     "__version__",
     "asymptote",
     "compare",
+    "diagnose",
     "load",
     "plot",
     "read_features",
@@ -51,6 +53,7 @@ _HOMES = {
     "UnsupportedError": "errors",
     "asymptote": "questions.asymptote",
     "compare": "analysis.compare",
+    "diagnose": "analysis.diagnose",
     "load": "results.storage",
     "plot": "plots.curves",
     "read_features": "data.readers",

@@ -1,0 +1,183 @@
+"""Which regime a run ended in: why it is slow, and what would help."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import xarray as xr
+
+from sgdcurves.analysis.late_curve import LateCurve
+from sgdcurves.models.base import Floats
+
+Regime = Literal["transient", "boundary layer", "data-limited", "label floor", "unclear"]
+Verdict = tuple[Regime, str]
+
+# The law must hold over a decade. A floor shows sooner.
+_LAW_SPAN, _FLOOR_SPAN = 10, 5
+_ERROR_TOLERANCE, _ALIGNMENT_TOLERANCE = 1.35, 1.2
+_FLAT_SLOPE = -0.15
+# Below this ∫ η dα, weights on whitened inputs have not forgotten their start.
+_LEAST_SUMMED_RATE = 10
+_FEWEST_MISTAKES = 10
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """A verdict on the end of a run.
+
+    Attributes:
+        regime: "transient", "boundary layer", "data-limited", "label floor" or "unclear".
+        evidence: The measurements behind it, in sentences.
+        advice: What to do next.
+    """
+
+    regime: Regime
+    evidence: tuple[str, ...]
+    advice: str
+
+    def __str__(self) -> str:
+        return "\n".join([f"Regime: {self.regime}.", *self.evidence, self.advice])
+
+
+def diagnose(runs: xr.Dataset) -> Diagnosis:
+    """Say what limits a `Features` or `Softmax` run at its end. A loaded result will do.
+
+    A slope of −1/3 alone proves nothing. "boundary layer" needs a teacher, and an error and an
+    alignment that have both had the size that the law predicts for a decade of α.
+    """
+    curve, evidence = LateCurve(runs), list[str]()
+    for test in _diverged, _memorised, _unmeasured, _on_the_law, _levelled_off:
+        if verdict := test(curve, evidence):
+            break
+    else:
+        verdict = _still_falling(curve, evidence)
+    return Diagnosis(verdict[0], tuple(evidence), verdict[1])
+
+
+def _diverged(curve: LateCurve, evidence: list[str]) -> Verdict | None:
+    error, end = curve["error"][-1], curve.alpha[-1]
+    if not math.isfinite(error):
+        evidence.append(f"No run reached alpha = {end:.4g}.")
+        return "unclear", "Lower the rate or the weight decay, and run again."
+    evidence.append(f"The error is {_percent(error)} at alpha = {end:.4g}.")
+    return None
+
+
+def _memorised(curve: LateCurve, evidence: list[str]) -> Verdict | None:
+    if "train_error" not in curve:
+        return None
+    error, train_error = curve["error"][-1], curve["train_error"][-1]
+    seen = f"{curve.epochs:.3g} epochs over {curve.model['train_rows']:,} rows"
+    evidence.append(f"On training rows it is {_percent(train_error)}, after {seen}.")
+    noise = math.sqrt(error / curve.model["test_rows"] + train_error / curve.model["train_rows"])
+    # A teacher's labels can all be learned, so there a smaller gap already means too few rows.
+    share = 0.6 if "alignment" in curve else 0.5
+    if curve.epochs > 1.01 and train_error < share * error and error - train_error > 2 * noise:
+        return "data-limited", (
+            "The head fits its training rows far better than new ones, so more epochs will gain "
+            "little. Get more rows; failing that, try fewer components or weight decay."
+        )
+    return None
+
+
+def _unmeasured(curve: LateCurve, evidence: list[str]) -> Verdict | None:
+    rows = curve.model.get("test_rows")
+    if rows is not None and (mistakes := curve["error"][-1] * rows) < _FEWEST_MISTAKES:
+        evidence.append(f"That is about {mistakes:.0f} of the {rows:,} held-out rows.")
+        return "unclear", "So few mistakes show no trend. Hold out more rows."
+    slope, noise = curve.slope("error", _FLOOR_SPAN)
+    if math.isnan(slope):
+        evidence.append("The end of the curve has too few points for a slope.")
+        return "unclear", "Run again with until in place of at."
+    start = curve.alpha[curve.window(_FLOOR_SPAN)][0]
+    evidence.append(f"Its log-log slope is {slope:+.2f} ± {noise:.2f} from alpha = {start:.4g} on.")
+    return None
+
+
+def _on_the_law(curve: LateCurve, evidence: list[str]) -> Verdict | None:
+    slope, ratios = curve.slope("error", _LAW_SPAN)[0], curve.ratios_to_law(_LAW_SPAN)
+    if math.isnan(slope) or ratios is None:
+        return None
+    error, alignment = ratios["error"], ratios["alignment"]
+    law = "the law without averaging" if curve.sgd.average else "the law"
+    evidence.append(
+        f"Over the last decade the error goes from {error[0]:.2f} to {error[1]:.2f} times {law}, "
+        f"and the alignment from {alignment[0]:.2f} to {alignment[1]:.2f} times."
+    )
+    # Averaging leaves the alignment almost alone, and takes the error ever further below the law.
+    low_enough = error[1] < min(error[0], _ERROR_TOLERANCE)
+    fits = low_enough if curve.sgd.average else _within(error, _ERROR_TOLERANCE)
+    # Rows that are few for their dimension can cross the law on their way to a stall.
+    crossing = curve.epochs > 1.01 and curve.alpha[-1] / curve.epochs < 50 * curve.model["classes"]
+    falling = slope < _FLAT_SLOPE
+    if not (fits and _within(alignment, _ALIGNMENT_TOLERANCE) and falling) or crossing:
+        return None
+    return "boundary layer", (
+        "Only examples near the teacher's boundaries still teach, so halving the error takes "
+        f"about {2 ** (-1 / slope):.0f} times the examples. A schedule planned for the horizon "
+        "gains more: see plan."
+    )
+
+
+def _levelled_off(curve: LateCurve, evidence: list[str]) -> Verdict | None:
+    model, (slope, noise) = curve.model, curve.slope("error", _FLOOR_SPAN)
+    start, end = curve.alpha[curve.window(_FLOOR_SPAN)][[0, -1]]
+    if slope < _FLAT_SLOPE:
+        return None
+    if curve.summed_rate(end) <= 1.5 * curve.summed_rate(start):
+        evidence.append("The rate was too low by then for the weights to move much.")
+        return "unclear", "The schedule hides the regime. Run again at a constant rate."
+    if not model.get("whiten", True) and curve["error"][-1] > 0.7 * (1 - 1 / model["classes"]):
+        evidence.append("That is near chance, and the features' scale is unknown.")
+        return "unclear", "Whiten the features, or try rates ten times higher and lower."
+    if model.get("whiten", True) and curve.summed_rate(end) < _LEAST_SUMMED_RATE:
+        return _too_early(curve, evidence)
+    if slope - noise < _FLAT_SLOPE - 0.03:
+        return "unclear", "The curve is too noisy to call flat. Use more seeds or held-out rows."
+    noisy = model.get("label_noise") or model.get("teacher_temperature")
+    if model.get("labels") == "real" or noisy:
+        decay = ", or less weight decay," if curve.sgd.weight_decay else ""
+        return "label floor", (
+            "No linear head fits these labels, so training longer will gain little. Averaging or "
+            f"a lower final rate{decay} removes the part that is SGD's own; the rest needs "
+            "cleaner labels or better features."
+        )
+    if curve.sgd.weight_decay:
+        return "unclear", "Weight decay sets a floor of its own. Lower it, and run again."
+    return "unclear", "A teacher's labels have no floor. Try more rows, seeds or another rate."
+
+
+def _still_falling(curve: LateCurve, evidence: list[str]) -> Verdict:
+    start, end = curve.alpha[curve.window(_FLOOR_SPAN)][[0, -1]]
+    if curve.model.get("whiten", True) and curve.summed_rate(end) < _LEAST_SUMMED_RATE:
+        return _too_early(curve, evidence)
+    has_law = curve.ratios_to_law(_LAW_SPAN) is not None
+    if not has_law and curve.sgd._schedule(end) < 0.5 * curve.sgd._schedule(start):
+        evidence.append("The rate fell too, which lowers the error in any regime.")
+        return "unclear", "The schedule hides the regime. Run again at a constant rate."
+    if curve.model.get("labels") == "real":
+        return "transient", (
+            "The error still falls, so train longer. Do not extrapolate the slope: on real "
+            "labels it ends at a floor."
+        )
+    if not has_law:
+        evidence.append("There is no law to check it against.")
+        return "unclear", "The law needs whitened features, and many rows near the boundaries."
+    return "transient", (
+        "The error still falls, but it does not follow the law, so do not extrapolate its slope. "
+        + ("Get more rows, or use fewer components." if curve.epochs > 1.01 else "Train longer.")
+    )
+
+
+def _too_early(curve: LateCurve, evidence: list[str]) -> Verdict:
+    summed = curve.summed_rate(curve.alpha[-1])
+    evidence.append(f"The rate has added up to {summed:.2g}, too little to forget the start.")
+    return "transient", "Train longer, or raise the rate."
+
+
+def _within(ratios: Floats, factor: float) -> bool:
+    return bool(((1 / factor < ratios) & (ratios < factor)).all())
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

@@ -1,0 +1,95 @@
+"""What the end of a learning curve shows, from a result alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from sgdcurves import schedules
+from sgdcurves.analysis.compare import mean_and_stderr
+from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.models.base import Floats
+from sgdcurves.optimizer import SGD
+from sgdcurves.results.build import check_result, settings_of
+from sgdcurves.theory.boundary_layer import gap_density
+
+
+class LateCurve:
+    """The mean over the seeds of a classifier's result, with its settings."""
+
+    def __init__(self, runs: xr.Dataset) -> None:
+        check_result(runs, "runs")
+        self.model = settings_of(runs, "model")
+        if not self.model or "error" not in runs:
+            raise InputError("diagnose needs the error and the settings; pass a whole result")
+        if self.model["kind"] not in ("features", "softmax"):
+            raise UnsupportedError(f"diagnose knows features and softmax, not {self.model['kind']}")
+        if runs.attrs.get("question") == "asymptote":
+            raise InputError("a law has one regime by design; pass a result of simulate or solve")
+        for name in sorted(map(str, set(runs.error.dims) - {"seed", "alpha"})):
+            raise InputError(f"diagnose takes one setting at a time; select a value of {name}")
+        if runs.error.size == 0:
+            raise InputError("this selection of the result is empty; select more of it")
+        self._runs, self.sgd = runs.sortby("alpha"), _recorded_sgd(settings_of(runs, "sgd"))
+        self.alpha: Floats = self._runs.alpha.values
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._runs
+
+    def __getitem__(self, name: str) -> Floats:
+        return mean_and_stderr(self._runs[name])[0].values
+
+    @property
+    def epochs(self) -> float:
+        """Passes through the training rows; zero where every example is fresh."""
+        return self.alpha[-1] * self.model["dim"] / self.model.get("train_rows", math.inf)
+
+    def window(self, span: float) -> Any:
+        """A mask of the times within a factor `span` of the last."""
+        return (self.alpha >= 0.99 * self.alpha[-1] / span) & (self.alpha > 0)
+
+    def summed_rate(self, alpha: float) -> float:
+        """∫ η dα, with the batch and momentum folded in: how far training has pushed."""
+        return self.sgd._gain * self.sgd._schedule.integral(alpha)
+
+    def slope(self, name: str, span: float) -> tuple[float, float]:
+        """The log-log slope over a window, and its standard error; NaN if it cannot be had."""
+        alpha, values = self.alpha[self.window(span)], self[name][self.window(span)]
+        if alpha.size < 4 or alpha[-1] < alpha[0] * span / 2 or not (values > 0).all():
+            return math.nan, math.nan
+        line, covariance = np.polyfit(np.log(alpha), np.log(values), 1, cov=True)
+        return float(line[0]), math.sqrt(covariance[0, 0])
+
+    def ratios_to_law(self, span: float) -> dict[str, Floats] | None:
+        """Measured over predicted, in the two halves of a window; None where there is no law."""
+        from sgdcurves.models.features.law import law_for_density
+
+        classes, inside = self.model["classes"], self.window(span)
+        if "margin_density" in self:
+            density = float(self["margin_density"][-1])
+        elif self.model["kind"] == "softmax" and "alignment" in self:
+            density = gap_density(classes)
+        else:
+            return None
+        try:
+            law = law_for_density(classes, density, self.sgd, self.alpha[inside]).curves
+        except UnsupportedError:
+            return None
+        ratios = {}
+        for name in "error", "alignment":
+            if not (law[name] > 0).all():
+                return None
+            halves = np.array_split(self[name][inside] / law[name], 2)
+            ratios[name] = np.array([half.mean() for half in halves])
+        return ratios
+
+
+def _recorded_sgd(settings: dict[str, Any]) -> SGD:
+    lr: Any = settings.get("lr")
+    if isinstance(lr, dict):
+        kind, arguments = lr["kind"], {key: lr[key] for key in lr if key != "kind"}
+        if kind not in schedules.__all__:
+            raise InputError(f"the result has a schedule of an unknown kind, {kind!r}")
+        lr = getattr(schedules, kind)(**arguments)
+    return SGD(**settings | {"lr": lr})
