@@ -1,0 +1,175 @@
+"""The best schedule for a head on the user's rows, searched for by simulation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sgdcurves import checks, schedules
+from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.models.base import Floats
+from sgdcurves.models.features.model import Features
+from sgdcurves.models.features.prepare import Prepared
+from sgdcurves.optimizer import SGD
+from sgdcurves.planning.result import Candidate, Plan
+from sgdcurves.planning.search import Point, pattern_search
+from sgdcurves.planning.trials import row_scores, standard_error, validation_splits
+from sgdcurves.progress import Progress
+from sgdcurves.questions.simulate import MAX_EXAMPLES
+from sgdcurves.questions.support import require
+
+# The planner's own family: a power law, times a straight line down to zero at the horizon.
+_OWN = "power with a cooldown"
+_FALSE_ALARMS = 0.05
+# Each trial gets as many seeds as this many products of a weight and a feature pay for.
+_PRODUCTS_PER_TRIAL = 5e7
+_USUAL_TRIALS, _USUAL_FINALS = 120, 14
+_TABLE_POINTS = 32
+
+
+class _Family(NamedTuple):
+    """Settings as a function of a point: log₂ of the first rate, then of scale/until, then γ."""
+
+    settings: Callable[..., SGD]
+    starts: list[Point]
+    moves: list[Point]
+
+
+def plan_features(
+    model: Features,
+    sgd: SGD,
+    until: float,
+    objective: str = "error",
+    max_lr: float | None = None,
+    progress: bool | None = None,
+) -> Plan:
+    """Tune each family of schedules on some training rows, and compare the finalists on others.
+
+    The test rows play no part. Of `sgd`, the batch, momentum and weight decay are kept.
+    """
+    require("simulate", model, sgd)
+    until = checks.number("until", until, positive=True, most=MAX_EXAMPLES / model.dim)
+    objective = checks.choice("objective", objective, ("error", "loss"))
+    cap = schedules.MAX_RATE
+    if max_lr is not None:
+        cap = checks.number("max_lr", max_lr, positive=True, most=cap)
+    examples = sgd.batch * round(until * model.dim / sgd.batch)
+    if examples == 0:
+        raise InputError(f"alpha = {until:g} is less than one step; raise it, or lower the batch")
+    tuning, judging = validation_splits(model._data)
+    products = examples * len(tuning.classes) * tuning.train.width
+    count = int(np.clip(_PRODUCTS_PER_TRIAL / products, 1, 4))
+    # The finalists meet new seeds and new rows, so that the search's luck does not count.
+    tuning_seeds, judging_seeds = range(1000, 1000 + count), range(2000, 2004 + 2 * count)
+    shown = Progress("Planning", progress)
+    done, expected = 0, _USUAL_TRIALS * count + _USUAL_FINALS * len(judging_seeds)
+
+    def scores(data: Prepared, settings: SGD, seeds: range) -> Floats:
+        nonlocal done
+        shown.update(done / max(expected, 1.05 * done))
+        done += len(seeds)
+        return row_scores(data, settings, examples, seeds, objective)
+
+    def tuned(family: _Family, data: Prepared, seeds: range) -> Point:
+        def cost(point: Point) -> float:
+            return scores(data, family.settings(*point), seeds).mean()
+
+        bounds = [(-math.inf, math.log2(cap)), (-24.0, 4.0), (0.25, 1.0)][: len(family.moves[0])]
+        return pattern_search(cost, family.starts, family.moves, bounds)
+
+    try:
+        families = _families(replace(sgd, average=False), until, cap, _natural_rate(tuning, sgd))
+        points = {name: tuned(family, tuning, tuning_seeds) for name, family in families.items()}
+        # The constant rate alone may adapt to the judges, so no schedule wins by its bad luck.
+        again = families["constant"]._replace(starts=[points["constant"]], moves=[(2.0,), (1.0,)])
+        points["constant"] = tuned(again, judging, judging_seeds)
+        finalists = {name: families[name].settings(*point) for name, point in points.items()}
+        judged = {name: scores(judging, one, judging_seeds) for name, one in finalists.items()}
+    finally:
+        shown.close()
+    found = {
+        name: Candidate(finalists[name], float(table.mean()), standard_error(table))
+        for name, table in judged.items()
+    }
+    winner = min(found, key=lambda name: found[name].value)
+    if not math.isfinite(found[winner].value):
+        raise UnsupportedError("every schedule diverged; lower the weight decay or max_lr")
+    notes = (_verdict(winner, judged, objective), *_method(judging, examples, len(judging_seeds)))
+    rivals = {name: candidate for name, candidate in found.items() if name != _OWN}
+    return Plan(*found[winner], objective, until, rivals, notes)
+
+
+def _natural_rate(data: Prepared, sgd: SGD) -> float:
+    """log₂ of the rate that acts as η = 1 does on whitened rows, with no batch or momentum."""
+    variance = np.square(data.train[:1000].rows, dtype=np.float64).sum(axis=1).mean() / data.dim
+    return -math.log2(sgd._gain * (variance or 1.0))
+
+
+def _families(template: SGD, until: float, cap: float, natural: float) -> dict[str, _Family]:
+    def rate(log_lr: float) -> float:
+        return min(2.0**log_lr, cap)
+
+    def constant(log_lr: float) -> SGD:
+        return replace(template, lr=rate(log_lr))
+
+    def averaged(log_lr: float) -> SGD:
+        return replace(template, lr=rate(log_lr), average=True)
+
+    def cosine(log_lr: float) -> SGD:
+        return replace(template, lr=schedules.cosine(rate(log_lr), until))
+
+    def linear(log_lr: float) -> SGD:
+        return replace(template, lr=schedules.linear(rate(log_lr), until))
+
+    def power(log_lr: float, log_share: float, exponent: float) -> SGD:
+        return replace(template, lr=schedules.power(rate(log_lr), until * 2**log_share, exponent))
+
+    def cooled(log_lr: float, log_share: float, exponent: float) -> SGD:
+        scale = until * 2**log_share
+        alpha = np.geomspace(scale, scale + until, _TABLE_POINTS) - scale
+        alpha[-1] = until
+        lr = power(log_lr, log_share, exponent)._schedule(alpha) * (1 - alpha / until)
+        return replace(template, lr=schedules.table(alpha, lr))
+
+    rates: list[Point] = [(natural + i,) for i in range(-6, 9, 2)]
+    # On clean labels the best start is of order `until`, and the rate then falls as 1/α.
+    kick: Point = (natural + math.log2(0.25 * until), min(math.log2(4 / until), 0.0), 1.0)
+    shapes = [kick, *((natural + i, -4.0, 1.0) for i in (-2, 1, 4)), (natural, -2.0, 0.5)]
+    # The third move keeps lr × scale, along which the valley runs.
+    moves: list[Point] = [(2.0, 0.0, 0.0), (0.0, 2.0, 0.0), (2.0, -2.0, 0.0), (0.0, 0.0, 0.25)]
+    simple = {"constant": constant, "cosine": cosine, "linear": linear, "averaged": averaged}
+    return {name: _Family(settings, rates, [(1.0,)]) for name, settings in simple.items()} | {
+        "power": _Family(power, shapes, moves),
+        _OWN: _Family(cooled, shapes, moves),
+    }
+
+
+def _verdict(winner: str, judged: dict[str, Floats], objective: str) -> str:
+    constant, best = judged["constant"], judged[winner]
+    if not np.isfinite(constant).all():
+        return f"The best family is {winner}; the constant rate diverged."
+    gain, noise = (constant - best).mean(), standard_error(constant - best)
+    # The best of several looks good by chance, so each is allowed its share of the false alarms.
+    needed = -special.stdtrit(len(best) - 1, _FALSE_ALARMS / (len(judged) - 1))
+    change = f"lowers the {objective} by {gain:.2g} ± {noise:.2g}"
+    if gain > needed * noise:
+        return f"The best family is {winner}. Against the best constant rate it {change}."
+    closest = "" if winner == "constant" else f"; the best family, {winner}, {change}"
+    return f"No schedule beats a constant rate by more than the noise{closest}."
+
+
+def _method(judging: Prepared, examples: int, seeds: int) -> list[str]:
+    rows, aside = len(judging.train), len(judging.test)
+    notes = [
+        f"The schedules were tuned on {aside:,} of the training rows. The values are from "
+        f"{aside:,} others and {seeds} new seeds; the test rows were not used."
+    ]
+    if rows < examples < 2 * rows:
+        notes.append(
+            f"The trials trained on the other {rows:,} rows, and so reused some. With all the "
+            "rows the values may be a little lower."
+        )
+    return notes

@@ -1,0 +1,60 @@
+"""Trial runs of a head, scored on rows set aside from its training rows."""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from sgdcurves.engines.driver import run_seeds
+from sgdcurves.engines.rows import RowEngine
+from sgdcurves.errors import InputError
+from sgdcurves.models.base import Floats, Measurement
+from sgdcurves.models.features.learner import RowLearner
+from sgdcurves.models.features.prepare import Prepared
+from sgdcurves.optimizer import SGD
+from sgdcurves.progress import Progress
+
+_SHARE_SET_ASIDE, _FEWEST_ROWS, _MOST_ROWS = 0.1, 10, 20_000
+
+
+def validation_splits(data: Prepared) -> tuple[Prepared, Prepared]:
+    """The data with other rows in place of the test rows: some to tune on, and some to judge by."""
+    rows, train = min(round(_SHARE_SET_ASIDE * len(data.train)), _MOST_ROWS), data.train
+    if rows < _FEWEST_ROWS:
+        raise InputError(
+            f"{len(train)} training rows are too few to set some aside for planning; "
+            f"give at least {_FEWEST_ROWS / _SHARE_SET_ASIDE:.0f}"
+        )
+    rest = data._replace(train=train[2 * rows :])
+    return rest._replace(test=train[:rows]), rest._replace(test=train[rows : 2 * rows])
+
+
+def row_scores(
+    data: Prepared, sgd: SGD, examples: int, seeds: Sequence[int], objective: str
+) -> Floats:
+    """The objective after training, for each seed and held-out row; infinite if a run diverges."""
+    learner, threads = _RowScorer(data, None, sgd), os.cpu_count() or 1
+    stops, silent = np.array([examples]), Progress("", shown=False)
+    outcome = run_seeds(RowEngine, learner, sgd, stops, list(seeds), threads, silent)
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    if outcome.diverged:
+        return np.full((len(seeds), len(data.test)), np.inf)
+    return np.array([outcome.points[seed][0][objective] for seed in seeds])
+
+
+def standard_error(scores: Floats) -> float:
+    """Of the mean of seeds × rows, where both are samples.
+
+    What depends on both at once is in both terms, so this errs on the high side.
+    """
+    if not np.isfinite(scores).all():
+        return math.inf
+    means = scores.mean(axis=0), scores.mean(axis=1)
+    return math.sqrt(sum(mean.var(ddof=1) / mean.size for mean in means))
+
+
+class _RowScorer(RowLearner):
+    def measure(self, weights: Floats) -> Measurement:
+        return self._data.test.scores(weights)
