@@ -88,12 +88,12 @@ class Store:
                 belongs_at[ends[shard] : ends[shard] + members.size] = places[members]
                 ends[shard] += members.size
         file.flush()
+        in_order = np.empty((self.shard_rows, self.width), dtype=np.float32)
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
             progress.update(start / count)
-            in_order = self.read(start, end)[np.argsort(belongs_at[start:end])]
+            in_order[belongs_at[start:end] - start] = self.read(start, end)
             file.seek(start * self._row_bytes)
-            file.write(in_order.data)
-            del in_order
+            file.write(in_order[: end - start].data)
         file.flush()
 
 
