@@ -67,8 +67,8 @@ def _memorised(curve: LateCurve, evidence: list[str]) -> Verdict | None:
     if "train_error" not in curve:
         return None
     error, train_error = curve["error"][-1], curve["train_error"][-1]
-    seen = f"{curve.epochs:.3g} epochs over {curve.model['train_rows']:,} rows"
-    evidence.append(f"On training rows it is {_percent(train_error)}, after {seen}.")
+    seen = f"{curve.epochs:.3g} times the {curve.model['train_rows']:,} rows"
+    evidence.append(f"On training rows it is {_percent(train_error)}, after seeing {seen}.")
     noise = math.sqrt(error / curve.model["test_rows"] + train_error / curve.model["train_rows"])
     # A teacher's labels can all be learned, so there a smaller gap already means too few rows.
     share = 0.6 if "alignment" in curve else 0.5
@@ -90,7 +90,9 @@ def _unmeasured(curve: LateCurve, evidence: list[str]) -> Verdict | None:
         evidence.append("The end of the curve has too few points for a slope.")
         return "unclear", "Run again with until in place of at."
     start = curve.alpha[curve.window(_FLOOR_SPAN)][0]
-    evidence.append(f"Its log-log slope is {slope:+.2f} ± {noise:.2f} from alpha = {start:.4g} on.")
+    evidence.append(
+        f"Its log-log slope is {slope:+.2f} +/- {noise:.2f} from alpha = {start:.4g} on."
+    )
     return None
 
 
@@ -112,6 +114,9 @@ def _on_the_law(curve: LateCurve, evidence: list[str]) -> Verdict | None:
     falling = slope < _FLAT_SLOPE
     if not (fits and _within(alignment, _ALIGNMENT_TOLERANCE) and falling) or crossing:
         return None
+    if curve.noisy_teacher or curve.sgd.weight_decay:
+        cause = "noisy labels" if curve.noisy_teacher else "weight decay"
+        return "boundary layer", f"Do not extrapolate: with {cause} the law ends at a floor."
     return "boundary layer", (
         "Only examples near the teacher's boundaries still teach, so halving the error takes "
         f"about {2 ** (-1 / slope):.0f} times the examples. A schedule planned for the horizon "
@@ -134,8 +139,7 @@ def _levelled_off(curve: LateCurve, evidence: list[str]) -> Verdict | None:
         return _too_early(curve, evidence)
     if slope - noise < _FLAT_SLOPE - 0.03:
         return "unclear", "The curve is too noisy to call flat. Use more seeds or held-out rows."
-    noisy = model.get("label_noise") or model.get("teacher_temperature")
-    if model.get("labels") == "real" or noisy:
+    if model.get("labels") == "real" or curve.noisy_teacher:
         decay = ", or less weight decay," if curve.sgd.weight_decay else ""
         return "label floor", (
             "No linear head fits these labels, so training longer will gain little. Averaging or "
@@ -159,6 +163,16 @@ def _still_falling(curve: LateCurve, evidence: list[str]) -> Verdict:
         return "transient", (
             "The error still falls, so train longer. Do not extrapolate the slope: on real "
             "labels it ends at a floor."
+        )
+    if (
+        curve.noisy_teacher
+        and "alignment" in curve
+        and curve.slope("alignment", _FLOOR_SPAN)[0] < 0.05
+    ):
+        evidence.append("The alignment has stopped growing.")
+        return "label floor", (
+            "Noisy labels have set a floor under the loss. The error against the clean teacher "
+            "falls only as SGD's own noise does, so keep averaging or lowering the rate."
         )
     if not has_law:
         evidence.append("There is no law to check it against.")

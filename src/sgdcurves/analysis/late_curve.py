@@ -33,6 +33,7 @@ class LateCurve:
             raise InputError("this selection of the result is empty; select more of it")
         self._runs, self.sgd = runs.sortby("alpha"), _recorded_sgd(settings_of(runs, "sgd"))
         self.alpha: Floats = self._runs.alpha.values
+        self._variance = float(np.mean(self.model.get("spectrum") or 1.0))
 
     def __contains__(self, name: str) -> bool:
         return name in self._runs
@@ -45,13 +46,17 @@ class LateCurve:
         """Passes through the training rows; zero where every example is fresh."""
         return self.alpha[-1] * self.model["dim"] / self.model.get("train_rows", math.inf)
 
+    @property
+    def noisy_teacher(self) -> bool:
+        return bool(self.model.get("label_noise") or self.model.get("teacher_temperature"))
+
     def window(self, span: float) -> Any:
         """A mask of the times within a factor `span` of the last."""
         return (self.alpha >= 0.99 * self.alpha[-1] / span) & (self.alpha > 0)
 
     def summed_rate(self, alpha: float) -> float:
         """∫ η dα, with the batch and momentum folded in: how far training has pushed."""
-        return self.sgd._gain * self.sgd._schedule.integral(alpha)
+        return self._variance * self.sgd._gain * self.sgd._schedule.integral(alpha)
 
     def slope(self, name: str, span: float) -> tuple[float, float]:
         """The log-log slope over a window, and its standard error; NaN if it cannot be had."""
@@ -73,7 +78,9 @@ class LateCurve:
         else:
             return None
         try:
-            law = law_for_density(classes, density, self.sgd, self.alpha[inside]).curves
+            law = law_for_density(
+                classes, density, self.sgd, self.alpha[inside], self._variance
+            ).curves
         except UnsupportedError:
             return None
         ratios = {}

@@ -154,7 +154,7 @@ def _verdict(winner: str, judged: dict[str, Floats], objective: str) -> str:
     gain, noise = (constant - best).mean(), standard_error(constant - best)
     # The best of several looks good by chance, so each is allowed its share of the false alarms.
     needed = -special.stdtrit(len(best) - 1, _FALSE_ALARMS / (len(judged) - 1))
-    change = f"lowers the {objective} by {gain:.2g} ± {noise:.2g}"
+    change = f"lowers the {objective} by {gain:.2g} +/- {noise:.2g}"
     if gain > needed * noise:
         return f"The best family is {winner}. Against the best constant rate it {change}."
     closest = "" if winner == "constant" else f"; the best family, {winner}, {change}"

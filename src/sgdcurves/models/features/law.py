@@ -14,10 +14,15 @@ from sgdcurves.theory.boundary_layer import gap_density
 _POWERS = {"error": 2 / 3, "loss": 2 / 3, "alignment": 1 / 3, "residual": 0.0}
 
 
-def law_for_density(classes: int, density: float, sgd: SGD, alpha: Floats) -> Law:
-    """The law with `density` in place of K(K−1)c_K. Of the options, batch and momentum count."""
+def law_for_density(
+    classes: int, density: float, sgd: SGD, alpha: Floats, variance: float = 1.0
+) -> Law:
+    """The law with `density` in place of K(K−1)c_K.
+
+    The batch, the momentum and the inputs' mean `variance` scale the rate. No other option counts.
+    """
     schedule: Any = sgd._schedule
-    rates = np.multiply(schedule.lr, sgd._gain).tolist()
+    rates = np.multiply(schedule.lr, sgd._gain * variance).tolist()
     plain = SGD(replace(schedule, lr=tuple(rates) if isinstance(rates, list) else rates))
     law, ratio = Softmax(classes, dim=classes)._law(plain, alpha), density / gap_density(classes)
     return replace(law, curves={name: law.curves[name] * ratio**p for name, p in _POWERS.items()})

@@ -14,7 +14,7 @@ from sgdcurves.models.features.teacher import Teacher
 from sgdcurves.models.softmax.update import cross_entropy
 from sgdcurves.optimizer import SGD
 
-_MOST_ROWS_FOR_TRAIN_ERROR = 5000
+_ROWS_FOR_TRAIN_ERROR = 5000
 _HARD_LABELS = np.zeros(8)
 
 
@@ -22,6 +22,10 @@ class RowLearner:
     def __init__(self, data: Prepared, teacher: Teacher | None, sgd: SGD) -> None:
         self.dim, self.classes, self.train, self.sgd = data.dim, len(data.classes), data.train, sgd
         self._data, self._teacher = data, teacher
+        # From every shard, because the one that was trained on last is fitted best.
+        shards = self.train.shards()
+        each = math.ceil(_ROWS_FOR_TRAIN_ERROR / len(shards))
+        self._train_sample = [shard[:each] for shard in shards]
 
     def signal(self) -> tuple[int, Floats]:
         """The address of the compiled signal, and its settings."""
@@ -39,8 +43,8 @@ class RowLearner:
 
     def measure(self, weights: Floats) -> Measurement:
         found = {name: rows.mean() for name, rows in self._data.test.scores(weights).items()}
-        sample = self.train[:_MOST_ROWS_FOR_TRAIN_ERROR]
-        found["train_error"] = sample.scores(weights)["error"].mean()
+        errors = [part.scores(weights)["error"] for part in self._train_sample]
+        found["train_error"] = np.concatenate(errors).mean()
         if self._teacher is not None:
             teacher, centred = self._teacher.weights, weights - weights.mean(axis=0)
             alignment = np.vdot(centred, teacher) / (self.classes - 1)

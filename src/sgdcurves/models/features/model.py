@@ -152,7 +152,7 @@ class Features(Model):
         notes = [
             "The law is an approximation: that of Gaussian inputs, with the density of the "
             f"teacher's margins at zero measured on these rows ({density:.3g}). No exact theory "
-            "says from when it holds."
+            "says from when it holds. It is least accurate for the residual."
         ]
         if self._keywords["labels"] == "teacher":
             notes.append("For a fitted teacher it is often too low, the more so at small rates.")
