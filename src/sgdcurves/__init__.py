@@ -11,6 +11,7 @@ from sgdcurves.version import __version__
 if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.compare import compare
+    from sgdcurves.analysis.diagnose import diagnose
     from sgdcurves.analysis.gap_profile import gap_profile
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
@@ -43,6 +44,7 @@ __all__ = [
     "__version__",
     "asymptote",
     "compare",
+    "diagnose",
     "gap_profile",
     "load",
     "phase",
@@ -67,6 +69,7 @@ _HOMES = {
     "asymptote": "questions.asymptote",
     "compare": "analysis.compare",
     "gap_profile": "analysis.gap_profile",
+    "diagnose": "analysis.diagnose",
     "load": "results.storage",
     "Committee": "models.committee.model",
     "Custom": "models.custom.model",
