@@ -1,61 +1,115 @@
 """Finding the features and the labels in a user's file."""
 
+import math
 import os
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
-
-from sgdcurves.data.idx import read_idx_folder
-from sgdcurves.data.npz import read_npz
+from sgdcurves.data.formats import folders, idx, names, stored
+from sgdcurves.data.formats.containers import PARQUET, TEXT, format_of, open_arrays
+from sgdcurves.data.formats.delimited import read_delimited
+from sgdcurves.data.formats.feature_file import FILE_NAME
+from sgdcurves.data.formats.libsvm import looks_like_libsvm, read_libsvm
+from sgdcurves.data.formats.parquet import read_parquet
+from sgdcurves.data.formats.pick_arrays import (
+    StoredPair,
+    pick_features,
+    pick_labels,
+    pick_pairs,
+    same_length,
+)
+from sgdcurves.data.formats.stored import Array, Pair, Stored
+from sgdcurves.data.formats.text_lines import read_label_lines
 from sgdcurves.errors import InputError
 
-Pair = tuple[NDArray[Any], NDArray[Any]]
-
-_FEATURE_NAMES = ("x", "features", "embeddings", "data", "images")
-_LABEL_NAMES = ("y", "labels", "label", "targets", "target")
+FilePath = str | os.PathLike[str]
 
 
-def read_features(path: str | os.PathLike[str]) -> Pair:
-    """The features, a row for each example, and the labels in a .npz file or a folder of idx files.
+def read_features(path: FilePath, x: str | None = None, y: FilePath | None = None) -> Pair:
+    """The features, a row for each example, and their labels.
 
-    Where the data come divided into training and test rows, these are the training rows.
+    Where the data come divided into training and test rows, these are the training rows. Features
+    of 64 MiB or more come as a read-only `numpy.memmap`, so the file may be larger than memory.
+
+    Args:
+        path: A .npy, .npz, .safetensors, .pt, HDF5, Parquet, CSV, TSV, libsvm or idx file; a
+            folder of idx, .npy or Parquet files; or a folder that `sgdcurves embed` wrote.
+        x: The name of the features, if it is not plain. For columns, a comma-separated list of
+            names or globs.
+        y: The name of the labels, if it is not plain; or the path of a file that holds them.
     """
-    return read_parts(Path(path))[0]
+    return _read(path, x, y, parts=1)[0]
 
 
-def read_parts(path: Path) -> tuple[Pair, Pair | None]:
+def read_parts(
+    path: FilePath, x: str | None = None, y: FilePath | None = None
+) -> tuple[Pair, Pair | None]:
     """The training rows, and the test rows if the data have their own."""
-    try:
-        arrays = read_idx_folder(path) if path.is_dir() else read_npz(path)
-    except OSError as error:
+    train, *test = _read(path, x, y, parts=2)
+    return train, test[0] if test else None
+
+
+def open_pairs(path: Path, x: str | None = None, y: str | None = None) -> list[StoredPair]:
+    """The training arrays and then any test arrays, unread and in their own shapes."""
+    if path.is_dir():
+        return pick_pairs(path, folders.open_folder(path), x, y)
+    kind = format_of(path)
+    if kind in (TEXT, PARQUET):
+        raise InputError(f"{path} holds no arrays; name a .npz file, or a folder")
+    arrays = open_arrays(path, kind)
+    if y is None and kind == "idx" and path != idx.labels_beside(path):
+        y = str(idx.labels_beside(path))
+    if y is None and kind in (".npy", "idx"):
         raise InputError(
-            f"cannot read {path}: {error.strerror}; name a .npz file or a folder of idx files"
-        ) from error
-    train, test = _named(arrays, "train") or _named(arrays, ""), _named(arrays, "test")
-    if train is None and test is not None:
-        train, test = test, None
-    if train is None and sorted(array.ndim > 1 for array in arrays.values()) == [False, True]:
-        y, x = sorted(arrays.values(), key=lambda array: array.ndim)
-        train = _as_rows(x), y
-    if train is None:
-        found = ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
-        raise InputError(
-            f"cannot tell the features from the labels in {path}, which holds {found}; "
-            "name them x and y"
+            f"{path} holds a single array; name the file of features, and give --y the path of "
+            "the file of labels"
         )
-    return train, test
+    if y is None or names.spelt_as(y, arrays) or (len(arrays) > 1 and not Path(y).is_file()):
+        return pick_pairs(path, arrays, x, y)
+    features, labels = arrays[pick_features(path, arrays, x)], _labels_in(Path(y))
+    same_length(str(path), features, y, labels)
+    return [(features, labels)]
 
 
-def _named(arrays: dict[str, NDArray[Any]], part: str) -> Pair | None:
-    def find(stems: tuple[str, ...]) -> NDArray[Any] | None:
-        names = {name.strip("_") for s in stems for name in (f"{s}_{part}", f"{part}_{s}")}
-        matches = [array for name, array in arrays.items() if name.lower() in names]
-        return matches[0] if len(matches) == 1 else None
+def _read(path: FilePath, x: str | None, y: FilePath | None, parts: int) -> list[Pair]:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must name a file or a folder, not be a {type(path).__name__}")
+    if not isinstance(x, str | None) or not isinstance(y, str | os.PathLike | None):
+        raise InputError('x and y must be text, such as x="f0,f1" or x="f*", and y="label"')
+    path, y = Path(path), None if y is None else os.fspath(y)
+    if path.is_dir():
+        if not (path / FILE_NAME).exists() and (shards := folders.parquet_parts(path)):
+            return read_parquet(shards[:parts], x, y)
+    elif (kind := format_of(path)) == PARQUET:
+        return read_parquet([[path]], x, y)
+    elif kind == TEXT:
+        return [(read_libsvm if looks_like_libsvm(path) else read_delimited)(path, x, y)]
+    pairs = open_pairs(path, x, y)[:parts]
+    return [(_as_rows(path, rows.load()), _as_labels(labels.load())) for rows, labels in pairs]
 
-    x, y = find(_FEATURE_NAMES), find(_LABEL_NAMES)
-    return None if x is None or y is None else (_as_rows(x), y)
+
+def _labels_in(path: Path) -> Stored:
+    kind = format_of(path)
+    if kind == PARQUET:
+        raise InputError(f"{path} is a table; save its labels as .npy, or one on each line")
+    if kind == TEXT:
+        labels = read_label_lines(path)
+        return Stored(labels.shape, lambda: labels)
+    arrays = open_arrays(path, kind)
+    return arrays[next(iter(arrays)) if len(arrays) == 1 else pick_labels(path, arrays, None)]
 
 
-def _as_rows(x: NDArray[Any]) -> NDArray[Any]:
-    return x.reshape(len(x), -1) if x.ndim > 2 and x.size else x
+def _as_rows(path: Path, x: Array) -> Array:
+    if x.dtype.kind not in "fiub" or x.ndim < 2:
+        raise InputError(
+            f"the features in {path} are {x.dtype} of the shape {x.shape}; "
+            "save rows of real numbers, or pick other features with --x"
+        )
+    shape = len(x), math.prod(x.shape[1:])
+    if x.ndim > 2 and not x.flags.c_contiguous:  # reshaping would copy it all into memory
+        return stored.spooled(stored.row_chunks(x), x.dtype, shape)
+    return x.reshape(shape)
+
+
+def _as_labels(y: Array) -> Array:
+    labels = y[:, 0] if y.shape[1:] == (1,) else y
+    return stored.decoded(labels)

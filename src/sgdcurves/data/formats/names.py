@@ -1,0 +1,64 @@
+"""What the names of arrays and columns say about their contents."""
+
+import re
+from collections.abc import Iterable
+
+from sgdcurves import checks
+
+FEATURES = frozenset(
+    {"x", "data", "image", "input", "feature", "feat", "embedding", "emb", "embed", "vector"}
+)
+LABELS = frozenset({"y", "label", "target", "class", "classe", "category"})
+IDENTIFIERS = frozenset({"id", "idx", "index", "indice", "path", "file", "filename", "name"})
+
+_PARTS = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+}
+_MOST_LISTED = 12
+
+
+def words(name: str) -> list[str]:
+    """The words of train_x, trainX or train/x, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def part(name: str) -> str:
+    """train, test or validation; or an empty string."""
+    return next((_PARTS[word] for word in words(name) if word in _PARTS), "")
+
+
+def stem(name: str) -> str:
+    """The name without its part, so that x_train and test/x match."""
+    return " ".join(word for word in words(name) if word not in _PARTS)
+
+
+def means(name: str, meanings: frozenset[str]) -> bool:
+    """Whether the name, but for its part and a plural, is one of these words."""
+    return stem(name) in meanings or stem(name).removesuffix("s") in meanings
+
+
+def is_identifier(name: str) -> bool:
+    """Whether it names the rows, like id, image_id or pandas' index, and describes nothing."""
+    pandas_index = re.fullmatch(r"(unnamed \d+( \d+)?|index level \d+|level \d+)?", stem(name))
+    return bool(pandas_index) or means(stem(name).rpartition(" ")[2], IDENTIFIERS)
+
+
+def spelt_as(wanted: str, known: Iterable[str]) -> list[str]:
+    """The name itself if it is known, and otherwise those that differ only in letter case."""
+    alike = [name for name in known if name.casefold() == wanted.casefold()]
+    return [wanted] if wanted in alike else alike
+
+
+def listed(names: Iterable[str], details: dict[str, object] | None = None) -> str:
+    """Names for a message, with the middle of a long list left out."""
+    shown = [checks.shown(name) + (f" {details[name]}" if details else "") for name in names]
+    if len(shown) > _MOST_LISTED:
+        half = _MOST_LISTED // 2
+        shown[half:-half] = [f"… {len(shown) - 2 * half:,} more …"]
+    return ", ".join(shown) or "nothing"

@@ -1,0 +1,162 @@
+"""The files of `torch.save`, read with neither torch nor pickle's loader."""
+
+import math
+import re
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sgdcurves import checks
+from sgdcurves.data.formats import stored
+from sgdcurves.data.formats.inert_pickle import Call, describe
+from sgdcurves.data.formats.stored import MAX_ARRAYS, MAX_NESTING, Array, Shape, Stored
+from sgdcurves.errors import InputError
+
+MAX_PICKLE_BYTES = 2**28
+
+_STORAGES = {
+    "torch.DoubleStorage": "<f8",
+    "torch.FloatStorage": "<f4",
+    "torch.HalfStorage": "<f2",
+    "torch.BFloat16Storage": "<u2",
+    "torch.LongStorage": "<i8",
+    "torch.IntStorage": "<i4",
+    "torch.ShortStorage": "<i2",
+    "torch.CharStorage": "i1",
+    "torch.ByteStorage": "u1",
+    "torch.BoolStorage": "?",
+}
+_NUMPY = re.compile(r"numpy\._?core\.multiarray\.(_reconstruct|scalar)")
+_FEWEST_ROWS_IN_A_LIST = 5  # a shorter list of tensors is (x, y, x_test, y_test) or a part of it
+
+
+def open_pt(path: Path) -> dict[str, Stored]:
+    """The tensors, arrays and lists of labels, named by their keys: train/x, or 0 in a tuple."""
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+        if members["data.pkl"].file_size > MAX_PICKLE_BYTES:
+            raise InputError(
+                f"{path} has Python objects past the limit of {MAX_PICKLE_BYTES >> 20} MiB; "
+                "save the features as one tensor"
+            )
+        if "byteorder" in members and archive.open(members["byteorder"]).read(3) == b"big":
+            raise InputError(f"{path} is from a big-endian machine; save it with np.savez")
+        contents = _Contents(path, members)
+        contents.add((), describe(archive.read(members["data.pkl"])))
+    if contents.foreign and not any(len(a.shape) > 1 for a in contents.arrays.values()):
+        raise InputError(
+            f"{path} needs pickle, which can run code, for {checks.shown(contents.foreign[0])}; "
+            'save plain tensors: torch.save({"x": x, "y": y}, path)'
+        )
+    return contents.arrays
+
+
+class _Contents:
+    def __init__(self, path: Path, members: dict[str, zipfile.ZipInfo]) -> None:
+        self._path, self._members, self._visits = path, members, 0
+        self.arrays: dict[str, Stored] = {}
+        self.foreign: list[str] = []
+
+    def add(self, keys: tuple[str, ...], value: Any) -> None:
+        self._visits += 1
+        if len(keys) > MAX_NESTING or self._visits > MAX_ARRAYS:
+            raise stored.too_intricate(self._path)
+        if isinstance(value, Call) and value.name == "torch.utils.data.dataset.TensorDataset":
+            value = value.state["tensors"]
+        if array := self._array(value) or self._list(value):
+            self.arrays["/".join(keys) or self._path.stem] = array
+        elif isinstance(value, Call):
+            self.foreign.append(value.name)
+        elif isinstance(value, dict | list | tuple):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                if isinstance(item, dict | list | tuple | Call):
+                    self.add((*keys, str(key)), item)
+
+    def _array(self, value: Any) -> Stored | None:
+        if isinstance(value, Call) and value.name == "torch._utils._rebuild_parameter":
+            value = value.arguments[0]
+        if not isinstance(value, Call):
+            return None
+        if value.name == "torch._utils._rebuild_tensor_v2":
+            return self._tensor(*value.arguments)
+        if _NUMPY.fullmatch(value.name):
+            return _numpy_array(value)
+        return None
+
+    def _list(self, items: Any) -> Stored | None:
+        """A list of labels, or of rows."""
+        if not isinstance(items, list | tuple) or not items:
+            return None
+        if all(isinstance(i, str) for i in items) or all(isinstance(i, int | float) for i in items):
+            return Stored((len(items),), partial(stored.labels_from, self._path, items))
+        if len(items) < _FEWEST_ROWS_IN_A_LIST:
+            return None
+        rows = [row for row in map(self._array, items) if row]
+        if len(rows) < len(items) or len({row.shape[1:] for row in rows}) > 1:
+            return None
+        if len(rows[0].shape) > 1:
+            if any(row.shape[0] != 1 for row in rows):
+                raise InputError(f"{self._path} holds a list of batches; join them with torch.cat")
+        elif len({row.shape for row in rows}) > 1:
+            return None
+        shape = len(rows), *rows[0].shape[len(rows[0].shape) > 1 :]
+        return Stored(shape, partial(_stacked, rows, shape))
+
+    def _tensor(
+        self, storage: Call, offset: int, shape: Shape, strides: Shape, *rest: Any
+    ) -> Stored | None:
+        _, kind, key, _, count = storage.arguments
+        if kind.name not in _STORAGES or any(rest[2:]):  # a pending negation is kept there
+            return None
+        if not all(type(n) is int and n >= 0 for n in (offset, count, *shape, *strides)):
+            raise ValueError
+        dtype, member = np.dtype(_STORAGES[kind.name]), self._members["data/" + key]
+
+        def load() -> Array:
+            span = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+            if offset + span > count or count * dtype.itemsize != member.file_size:
+                raise EOFError
+            if math.prod(shape) > span:
+                raise InputError(f"{self._path} holds an expanded view; save tensor.contiguous()")
+            if member.compress_type != zipfile.ZIP_STORED:
+                raise InputError(f"{self._path} has been zipped again; name torch.save's own file")
+            start = stored.member_offset(self._path, member) + offset * dtype.itemsize
+            flat = stored.mapped(self._path, start, dtype, (span,))
+            steps = [step * dtype.itemsize for step in strides]
+            array = np.lib.stride_tricks.as_strided(flat, shape, steps, subok=True)
+            return stored.from_bfloat16(array) if "BFloat16" in kind.name else array
+
+        return Stored(tuple(shape), load)
+
+
+def _stacked(rows: list[Stored], shape: Shape) -> Array:
+    first = rows[0].load()
+    if first.ndim == 0:
+        return np.array([row.load() for row in rows])
+
+    def same_type() -> Iterator[Array]:
+        for row in rows:
+            yield row.load().astype(first.dtype, casting="safe")
+
+    return stored.spooled(same_type(), first.dtype, shape)
+
+
+def _numpy_array(call: Call) -> Stored | None:
+    if call.name.endswith("scalar"):
+        (kind, content), shape, fortran = call.arguments, (), False
+    else:
+        _, shape, kind, fortran, content = call.state
+    if not re.fullmatch(r"[biufUS]\d+", kind.arguments[0]):
+        return None
+    dtype = np.dtype(kind.state[1] + kind.arguments[0])
+
+    def load() -> Array:
+        # Pickle's protocol 2, torch's default, writes bytes as a call that encodes a string.
+        raw = content.arguments[0].encode("latin1") if isinstance(content, Call) else content
+        return np.frombuffer(raw, dtype).reshape(shape, order="F" if fortran else "C").copy()
+
+    return Stored(tuple(map(int, shape)), load)

@@ -1,0 +1,165 @@
+"""Arrays in files: described without reading them, and read without filling the memory."""
+
+import contextlib
+import math
+import shutil
+import struct
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sgdcurves import checks
+from sgdcurves.errors import InputError
+
+Array = NDArray[Any]
+Pair = tuple[Array, Array]
+Shape = tuple[int, ...]
+
+MAPPED_FROM_BYTES = 2**26
+CHUNK_BYTES = 2**23
+MAX_ARRAYS = 10_000
+MAX_NESTING = 16
+
+_PARSER_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+class Stored(NamedTuple):
+    """An array that is read only if it is picked, so that the file's other contents do no harm."""
+
+    shape: Shape
+    load: Callable[[], Array]
+
+
+@contextlib.contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a parser raises on a bad file into one line. Also works as a decorator."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+    except _PARSER_ERRORS as error:
+        raise InputError(
+            f"{path} is not a whole {kind} file: it is truncated or damaged; save or copy it again"
+        ) from error
+
+
+def mapped(
+    path: Path, offset: int, dtype: DTypeLike, shape: Shape, order: Literal["C", "F"] = "C"
+) -> Array:
+    """The array whose bytes start at `offset`: in memory if it is small, and otherwise mapped."""
+    count = math.prod(shape)
+    size = count * np.dtype(dtype).itemsize
+    if min(offset, *shape, 0) < 0 or offset + size > path.stat().st_size:
+        raise EOFError
+    if size < MAPPED_FROM_BYTES:
+        return np.fromfile(path, dtype, count, offset=offset).reshape(shape, order=order)
+    return np.memmap(path, dtype, "r", offset, shape, order)
+
+
+def spooled(chunks: Iterable[Array], dtype: DTypeLike, shape: Shape) -> Array:
+    """The chunks end to end, with -1 in `shape` for a length that is not known yet.
+
+    A large array is a map of a nameless temporary file, which goes when the array does.
+    """
+    itemsize = np.dtype(dtype).itemsize
+    size = math.prod(shape) * itemsize
+    if size >= MAPPED_FROM_BYTES and size > shutil.disk_usage(tempfile.gettempdir()).free:
+        raise _no_room(f"it takes {size / 1e9:,.1f} GB")
+    with tempfile.SpooledTemporaryFile(MAPPED_FROM_BYTES) as file:
+        for chunk in chunks:
+            content = np.ascontiguousarray(chunk, dtype).reshape(-1).view(np.uint8)
+            try:
+                file.write(content.data)
+                file.flush()
+            except OSError as error:
+                raise _no_room(error.strerror) from error
+        if file.tell() >= MAPPED_FROM_BYTES:
+            return np.memmap(file, dtype, "r").reshape(shape)
+        file.seek(0)
+        return np.frombuffer(bytearray(file.read()), dtype).reshape(shape)
+
+
+def streamed(file: IO[bytes], dtype: DTypeLike, shape: Shape) -> Array:
+    """The array that fills the rest of a stream, such as a decompressor."""
+
+    def chunks() -> Iterator[Array]:
+        left = math.prod(shape) * np.dtype(dtype).itemsize
+        step = max(1, CHUNK_BYTES // np.dtype(dtype).itemsize) * np.dtype(dtype).itemsize
+        while left and (content := file.read(min(left, step))):
+            left -= len(content)
+            yield np.frombuffer(content, dtype)
+        if left or file.read(1):  # reading to the end also verifies the checksum
+            raise EOFError
+
+    return spooled(chunks(), dtype, shape)
+
+
+def row_chunks(array: Any, multiple: int = 1) -> Iterator[Array]:
+    """Successive rows of anything that can be sliced, a few megabytes at a time."""
+    rows = multiple * max(1, CHUNK_BYTES // max(1, 4 * multiple * math.prod(array.shape[1:])))
+    return (array[start : start + rows] for start in range(0, len(array), rows))
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """NumPy has no bfloat16, but its bits are the upper half of a float32's."""
+    chunks = row_chunks(np.atleast_1d(bits))
+    widened = ((chunk.astype(np.uint32) << 16).view(np.float32) for chunk in chunks)
+    return spooled(widened, np.float32, bits.shape)
+
+
+def labels_from(path: Path, values: Sequence[Any]) -> Array:
+    """An array of a list's labels. NumPy pads all text to the longest, so that is limited."""
+    longest = max((len(value) for value in values if isinstance(value, str | bytes)), default=0)
+    checks.memory(f"the labels of {path}", 4 * longest * len(values), "pick others with --y")
+    return decoded(np.array(values))
+
+
+def decoded(labels: Array) -> Array:
+    """Labels with bytes turned into text."""
+    if labels.dtype.kind == "S":
+        return np.char.decode(labels, "utf-8", "backslashreplace")
+    return labels
+
+
+def too_intricate(path: Path) -> InputError:
+    return InputError(
+        f"{path} is past the limit of {MAX_NESTING} levels of nesting or {MAX_ARRAYS:,} entries; "
+        "save the features as one array and the labels as another"
+    )
+
+
+def member_offset(path: Path, member: zipfile.ZipInfo) -> int:
+    """Where the bytes of an uncompressed member start in its archive."""
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        magic, name_length, extra_length = struct.unpack("<4s22xHH", file.read(30))
+    if magic != b"PK\x03\x04":
+        raise zipfile.BadZipFile
+    return member.header_offset + 30 + name_length + extra_length
+
+
+def _no_room(reason: str | None) -> InputError:
+    return InputError(
+        f"there is no room to unpack the features in {tempfile.gettempdir()}: {reason}; "
+        "set TMPDIR to a folder on a larger disk"
+    )

@@ -1,0 +1,1 @@
+"""From images, through a pretrained encoder, to a feature file."""

@@ -1,0 +1,186 @@
+"""Labelled images, from class folders, idx files or npz shards."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sgdcurves import checks
+from sgdcurves.data.formats import names
+from sgdcurves.data.formats.folders import files_in
+from sgdcurves.data.formats.idx import is_idx
+from sgdcurves.data.formats.stored import Array, Stored
+from sgdcurves.data.images import decoding
+from sgdcurves.data.labelled import checked, chosen_classes
+from sgdcurves.data.readers import open_pairs
+from sgdcurves.errors import InputError
+
+_IMAGES_IN_FINGERPRINT = 16
+
+
+@dataclass(frozen=True)
+class Images:
+    """Images by their numbers in the source. The three arrays have an entry for each."""
+
+    numbers: Array
+    labels: Array
+    held_out: Array
+    read: Callable[[int], Any]  # an RGB image of Pillow's, or UnreadableError
+    file_names: Sequence[str] | None = None  # by number
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def name(self, number: int) -> str:
+        return f"image {number}" if self.file_names is None else self.file_names[number]
+
+    def chosen(self, keep_classes: Sequence[Any] | None, limit: int | None) -> "Images":
+        """Some classes, thinned evenly so that each class and each part keeps its share.
+
+        The training images come first.
+        """
+        places = np.arange(len(self))
+        if keep_classes is not None:
+            classes = chosen_classes(np.unique(self.labels), keep_classes)
+            places = np.flatnonzero(np.isin(self.labels, classes))
+        if limit is not None and limit < len(places):
+            grouped = places[np.lexsort((self.labels[places], self.held_out[places]))]
+            places = np.sort(grouped[(2 * np.arange(limit) + 1) * len(places) // (2 * limit)])
+        places = places[np.argsort(self.held_out[places], kind="stable")]
+        if self.held_out[places].all():
+            raise InputError("no training image is chosen; check --keep-classes and --limit")
+        return replace(
+            self,
+            numbers=self.numbers[places],
+            labels=self.labels[places],
+            held_out=self.held_out[places],
+        )
+
+    def fingerprint(self) -> str:
+        """The same for a copy of the images in another place, and different for other images."""
+        digest = hashlib.sha256(ascii(self.file_names).encode())
+        for array in self.numbers, self.labels, self.held_out:
+            digest.update(array.tobytes())
+        for number in self.numbers[:_IMAGES_IN_FINGERPRINT]:
+            try:
+                digest.update(self.read(number).tobytes())
+            except decoding.UnreadableError:
+                continue
+        return digest.hexdigest()
+
+
+def find_images(paths: Sequence[Path]) -> Images:
+    """The images in a folder of class folders, or in files of arrays and folders of them."""
+    if len(paths) == 1 and paths[0].is_dir() and (images := _in_class_folders(paths[0])):
+        return images
+    return _in_arrays([shard for path in paths for shard in _shards(path)])
+
+
+def _in_class_folders(root: Path) -> Images | None:
+    pictures, others = _files_under(root)
+    parts = {top: names.part(top) for top, *rest in pictures if len(rest) > 1}
+    parts = {top: part for top, part in parts.items() if part and not names.stem(top)}
+    if "train" in parts.values():
+        test = "test" if "test" in parts.values() else "validation"
+        used = [p for p in pictures if len(p) > 2 and parts.get(p[0]) in ("train", test)]
+        labels, held_out = [p[1] for p in used], [parts[p[0]] == test for p in used]
+    else:
+        used = [p for p in pictures if len(p) > 1]
+        labels, held_out = [p[0] for p in used], [False] * len(used)
+    if not used:
+        return None
+    if len(set(labels)) == 1 or all(
+        names.part(label) and not names.stem(label) for label in labels
+    ):
+        raise InputError(
+            f"the images in {root} are all in {names.listed(sorted(set(labels)))}; "
+            "name a folder that has a folder of images for each class"
+        )
+    left_out = sorted("/".join(p) for p in {*pictures, *others} - {*used})
+    note = (
+        f"Left out {len(left_out):,} of the files, as no images or as outside the class folders "
+        f"in use: {names.listed(left_out)}."
+    )
+    file_names = ["/".join(p) for p in used]
+    return Images(
+        np.arange(len(used)),
+        np.array(labels),
+        np.array(held_out),
+        lambda number: decoding.from_file(root / file_names[number]),
+        file_names,
+        (note,) if left_out else (),
+    )
+
+
+def _files_under(root: Path) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
+    """The images and the other files, in order, as the parts of their paths from the root."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}; mend or move it")
+
+    pictures: list[tuple[str, ...]] = []
+    others: list[tuple[str, ...]] = []
+    for top, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        place = Path(top).relative_to(root)
+        if Path(top).resolve() in [(root / parent).resolve() for parent in place.parents]:
+            folders.clear()  # a link back up would never end
+            continue
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        for name in files:
+            if not name.startswith("."):
+                is_image = name.lower().endswith(decoding.SUFFIXES)
+                (pictures if is_image else others).append((*place.parts, name))
+    return sorted(pictures), others
+
+
+def _shards(path: Path) -> list[Path]:
+    """A folder's .npz files, or else the path itself."""
+    if not path.is_dir():
+        return [path]
+    shards = files_in(path, ".npz")
+    if not shards and not files_in(path, ".npy") and not any(map(is_idx, files_in(path))):
+        raise InputError(
+            f"{path} has no class folders of images, idx files or .npz shards; "
+            "name one folder that holds a folder of images for each class"
+        )
+    return shards or [path]
+
+
+def _in_arrays(paths: list[Path]) -> Images:
+    pixels: list[tuple[Path, Stored]] = []
+    labels, held_out = [], []
+    for path in paths:
+        named_test = len(paths) > 1 and names.part(path.stem) in ("test", "validation")
+        for is_test, (x, y) in enumerate(open_pairs(path)):
+            decoding.check_shape(path, x.shape)
+            pixels.append((path, x))
+            labels.append(checked(np.zeros((x.shape[0], 1), bool), y.load()).y)
+            held_out.append(np.full(x.shape[0], bool(is_test) or named_test))
+    if len({part.dtype.kind == "U" for part in labels}) > 1:
+        kinds = " and ".join(sorted({checks.shown(part[0]) for part in labels}))
+        raise InputError(f"the shards mix text and numbers as labels, {kinds}; make them alike")
+    starts = np.cumsum([0, *map(len, labels)])
+    loaded = lru_cache(1)(partial(_load_pixels, pixels))  # one shard at a time is unpacked
+
+    def read(number: int) -> Any:
+        shard = int(np.searchsorted(starts, number, "right")) - 1
+        return decoding.from_pixels(loaded(shard)[number - starts[shard]])
+
+    return Images(np.arange(starts[-1]), np.concatenate(labels), np.concatenate(held_out), read)
+
+
+def _load_pixels(shards: list[tuple[Path, Stored]], shard: int) -> Array:
+    path, stored = shards[shard]
+    pixels = stored.load()
+    if pixels.dtype != np.uint8:
+        raise InputError(
+            f"the images in {path} are {pixels.dtype}, which does not say what is white; "
+            "save them as uint8, from 0 to 255"
+        )
+    return pixels
