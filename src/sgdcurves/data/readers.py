@@ -56,8 +56,8 @@ def open_pairs(path: Path, x: str | None = None, y: str | None = None) -> list[S
     if kind in (TEXT, PARQUET):
         raise InputError(f"{path} holds no arrays; name a .npz file, or a folder")
     arrays = open_arrays(path, kind)
-    if y is None and kind == "idx" and path != idx.labels_beside(path):
-        y = str(idx.labels_beside(path))
+    if y is None and kind == "idx":
+        y = idx.labels_beside(path)
     if y is None and kind in (".npy", "idx"):
         raise InputError(
             f"{path} holds a single array; name the file of features, and give --y the path of "

@@ -41,9 +41,11 @@ def open_idx_files(paths: list[Path]) -> dict[str, Stored]:
     return {key: open_idx(path)[path.name] for key, path in found.items()}
 
 
-def labels_beside(images: Path) -> Path:
-    """Where the labels for a file of images are, by the usual names."""
-    return images.with_name(re.sub(r"idx\d", "idx1", images.name.replace("images", "labels")))
+def labels_beside(images: Path) -> str | None:
+    """The file of labels for a file of images, if one has the usual name."""
+    prefix, found, _ = images.name.partition("images")
+    beside = (p for p in sorted(images.parent.iterdir()) if p.name.startswith(f"{prefix}labels"))
+    return next((str(path) for path in beside if found and is_idx(path)), None)
 
 
 def open_idx(path: Path) -> dict[str, Stored]:
