@@ -96,7 +96,7 @@ def test_a_truncated_file_is_refused(tmp_path, name):
         assert_refused(path, "truncated")
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(".h5")])
+@pytest.mark.parametrize("name", WRITERS)
 def test_damage_gives_rows_or_one_line(tmp_path, name):
     path = written(tmp_path, name)
     content = file_of_features(path).read_bytes()

@@ -160,6 +160,11 @@ def test_tables_without_names(text, tmp_path):
     assert_reads(text(pd.DataFrame(X).assign(label=Y).to_csv(index=False)))
 
 
+def test_a_header_of_numbers_is_not_a_row(text):
+    table = pd.DataFrame(X, columns=range(400, 460, 10)).assign(label=WORDS)
+    assert_reads(text(table.to_csv(index=False)), X, WORDS)
+
+
 def test_a_last_line_with_no_line_end(text):
     with pytest.warns(UserWarning, match="no line end. It is kept"):
         assert_reads(text(CLEAN[:-1]))

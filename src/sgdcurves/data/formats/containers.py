@@ -40,8 +40,11 @@ def format_of(path: Path) -> str:
         )
     if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         raise InputError(f"{path} is an Arrow or Feather file; save the table as Parquet")
-    if head.startswith(b"PK\x03\x04") and zipfile.is_zipfile(path):
-        with reading(path, "zip"), zipfile.ZipFile(path) as archive:
+    if head.startswith(b"PK\x03\x04"):
+        with (
+            reading(path, _SUFFIXES.get(path.suffix.lower(), "zip")),
+            zipfile.ZipFile(path) as archive,
+        ):
             members = archive.namelist()
         if any(name.endswith("/data.pkl") for name in members):
             return ".pt"

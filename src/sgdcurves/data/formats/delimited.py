@@ -15,6 +15,7 @@ import numpy as np
 from sgdcurves import checks
 from sgdcurves.data.cells import decimal_mark, is_missing, is_number, to_number
 from sgdcurves.data.dialect import Dialect, is_comment, records, sniff, trimmed
+from sgdcurves.data.formats import names
 from sgdcurves.data.formats.pick_columns import HEAD_ROWS, Column, Kind, pick_columns, whole_kind
 from sgdcurves.data.formats.stored import Array, Pair, spooled
 from sgdcurves.data.formats.text_lines import MAX_LINE_CHARACTERS, Lines, typed_labels
@@ -39,6 +40,8 @@ def read_delimited(path: Path, x: str | None, y: str | None) -> Pair:
         if not sample:
             raise InputError(f"{path} is cut short in its first row; copy it again")
         headings = dialect.names or [str(place) for place in range(dialect.width)]
+        if dialect.names is None and _is_header_of_numbers(sample):
+            headings, head = sample.pop(0), head[1:]
         by_column = list(zip(*sample, strict=True))
         used = [p for p, cells in enumerate(by_column) if any(cells) or headings[p]]
         columns = [_column(headings[p], by_column[p], dialect.decimal) for p in used]
@@ -109,6 +112,14 @@ def _is_header(cells: list[str], header: list[str]) -> bool:
     if not header or folded(cells[0]) != header[0]:
         return False
     return [folded(cell) for cell in trimmed(cells)] == header
+
+
+def _is_header_of_numbers(sample: list[list[str]]) -> bool:
+    """Whether the first row is like 400,410,label: above text labels, that passes for data."""
+    return len(sample) > 1 and any(
+        len(first) > 1 and names.means(first, names.LABELS) and first not in rest
+        for first, *rest in zip(*sample, strict=True)
+    )
 
 
 def _is_hash_label(cells: list[str]) -> bool:
