@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import phase, plan, plot, reproduce, run
+from sgdcurves.cli import embed, phase, plan, plot, reproduce, run
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -27,6 +27,7 @@ app.command(plan.app)
 app.command(phase.phase)
 app.command(reproduce.reproduce)
 app.command(plot.plot)
+app.command(embed.embed)
 
 
 def execute(arguments: list[str]) -> int:
