@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -51,9 +52,10 @@ def test_a_thousand_classes_run():
 
 def test_ctrl_c_raises_with_the_points_reached():
     whole = sg.simulate(MODEL, SGD, at=[1, 10], seeds=2)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(2.0, _thread.interrupt_main).start()
     with pytest.raises(sg.Interrupted) as stop:
-        sg.simulate(MODEL, SGD, at=[1, 10, 1e13], seeds=2, skip=True)
+        sg.simulate(MODEL, SGD, at=[1, 10, 1e9], seeds=2)
     partial = stop.value.result
     assert partial.partial == 1
     xr.testing.assert_equal(partial, whole)

@@ -3,6 +3,7 @@
 import math
 import sys
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,7 @@ def _report(
 ) -> None:
     rows = summary_rows(runs, predictions)
     noted = [line for result in (runs, *predictions.values()) for line in result.notes.splitlines()]
+    verdict = sg.diagnose(runs) if settings_of(runs, "model")["kind"] == "features" else None
     if output.json:
         print_json(
             {
@@ -105,6 +107,7 @@ def _report(
                 "valid_from": predictions["law"].attrs.get("valid_from")
                 if "law" in predictions
                 else None,
+                "diagnosis": verdict and asdict(verdict),
                 "notes": noted + remarks,
                 "files": [output.out / name for name in files],
             }
@@ -116,7 +119,10 @@ def _report(
     header += [title for name in predictions for title in (name, "off by")]
     print_table(header, [_cells(row, list(predictions)) for row in rows])
     print()
-    print_notes([*noted, *remarks, f"Wrote to {output.out}: {', '.join(files)}"])
+    print_notes([*noted, *remarks])
+    if verdict is not None:
+        print(f"\n{verdict}\n")
+    print_notes([f"Wrote to {output.out}: {', '.join(files)}"])
 
 
 def _cells(row: dict[str, Any], sources: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sys
+import warnings
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -33,7 +34,9 @@ app.command(embed.embed)
 def execute(arguments: list[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        return app(arguments, exit_on_error=False, print_error=False) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = _note
+            return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         return _fail(f"{str(error).rstrip('.')} (see --help)", BAD_INPUT)
     except InputError as error:
@@ -60,6 +63,10 @@ def main() -> NoReturn:
         print("Interrupted.", file=sys.stderr, flush=True)
         sys.stdout.flush()
         os._exit(INTERRUPTED)  # a worker may be inside the compiler, and cannot be shut down
+
+
+def _note(message: Warning | str, *where: object, **details: object) -> None:
+    print("sgdcurves: note:", *str(message).split(), file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> int:

@@ -47,7 +47,9 @@ def report_plan(model: Model, plan: Plan, verify: bool, output: OutputFlags) -> 
         found = {"examples": examples, "table": rows, "verified": verified, "notes": notes}
         print_json(about | found | {"files": [output.out / name for name in files]})
         return
-    print(f"{title}, or {examples:,} examples\n")
+    rows_in_a_pass = model._settings().get("train_rows")
+    epochs = f" ({examples / rows_in_a_pass:.3g} epochs)" if rows_in_a_pass else ""
+    print(f"{title}, or {examples:,} examples{epochs}\n")
     header = ["", plan.objective, "the plan's gain", "first torch lr", "settings"]
     print_table(header, map(_cells, rows), left={0, 4})
     print()
@@ -58,7 +60,7 @@ def _curve(model: Model, sgd: sg.SGD, until: float) -> xr.Dataset:
     at = np.union1d(alpha_grid(until, None), until * (1 - np.geomspace(0.003, 0.5, 20)))
     if "solve" in model._support.questions:
         return sg.solve(model, sgd, at=at)
-    return sg.simulate(model, sgd, at=at, seeds=2, progress=True)
+    return sg.simulate(model, sgd, at=at[::-3][::-1], seeds=2, progress=True)
 
 
 def _row(name: str, entry: Candidate, plan: Plan, dim: int) -> dict[str, Any]:

@@ -31,13 +31,16 @@ class OverlapEngine(Engine):
         self.clocks, self.diverged = self._chains.clocks, self._chains.diverged
 
     def advance(self, rate: Rate, stop: int, halt: NDArray[np.bool_]) -> None:
-        optimiser = self._optimiser if self._optimiser.blocks > 1 else None
+        no_room = self._learner.dim == self._learner.teachers + _rows(self._learner)
+        optimiser = self._optimiser if self._optimiser.blocks > 1 or no_room else None
         rates = np.array([rate] * len(self._seeds))
         advance_chains(self._chains, self._rule, optimiser, rates, stop, halt)
 
     def measure(self, run: int) -> Measurement:
         learner, chains = self._learner, self._chains
-        parts = np.split(chains.states[run], [_rows(learner) * learner.teachers])
+        rows = _rows(learner)
+        overlaps, triangle, pending = np.split(chains.states[run], [rows * learner.teachers, -rows])
+        parts = overlaps, np.column_stack([triangle.reshape(rows, rows), pending])
         blocks = (part.reshape(self._optimiser.blocks, learner.free_students, -1) for part in parts)
         times = chains.settled[run], self.clocks[run]
         state = State(*(reported_rows(self._optimiser, part, *times) for part in blocks))

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from sgdcurves.kernels.chain_step import learn, learn_with_optimiser
+from sgdcurves.kernels.chain_step import learn_overlapped, learn_with_optimiser
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import lane
 from sgdcurves.kernels.memory import (
@@ -31,7 +31,7 @@ from sgdcurves.kernels.vector_types import WIDTH
 
 # A state with at most this many numbers gets a loop of its own, in which the compiler knows the
 # sizes and unrolls everything. That costs a few seconds, once for each shape.
-_LARGEST_UNROLLED = 100
+_LARGEST_UNROLLED = 110
 
 
 class Chains(NamedTuple):
@@ -40,12 +40,14 @@ class Chains(NamedTuple):
     dim: int
     students: Any  # these two are sizes, or tuples whose lengths are the sizes
     teachers: Any
-    states: NDArray[np.float64]  # a row for each lane: M, then L, each row by row
+    states: NDArray[
+        np.float64
+    ]  # a row for each lane: M and the triangle, row by row; the pending column
     generators: NDArray[np.uint64]
     clocks: NDArray[np.int64]  # the examples that each run has seen
     settled: NDArray[np.float64]  # the step up to which each run's mean is up to date
     diverged: NDArray[np.bool_]
-    batches: NDArray[np.float64]  # for each lane: step sizes, r, z, u, noise, the mean's share
+    batches: NDArray[np.float64]  # for each lane, a row for each number of an example
     counts: NDArray[np.int64]
     scratch: NDArray[np.float64]
 
@@ -64,9 +66,9 @@ def new_chains(
 ) -> Chains:
     """Runs that start from M = overlaps[run] and the square L = factors[run]."""
     runs, rows, teachers = overlaps.shape
-    size, fields = rows * (teachers + rows), 4 + rows + teachers
+    size, fields = rows * (teachers + rows + 1), 4 + rows + teachers
     states = np.zeros((WIDTH + WIDTH, size))[:WIDTH]  # with room for samplers to read past the end
-    states[:runs] = np.hstack([overlaps.reshape(runs, -1), factors.reshape(runs, -1)])
+    states[:runs, :-rows] = np.hstack([overlaps.reshape(runs, -1), factors.reshape(runs, -1)])
     unrolled = rows == students and size <= _LARGEST_UNROLLED
     return Chains(
         dim,
@@ -114,7 +116,8 @@ def advance_chains(
 ) -> None:
     """Bring every run to example `stop`, unless it diverges or `halt[0]` is set.
 
-    Each run has its own `Rate`, as a row of `rates`.
+    Each run has its own `Rate`, as a row of `rates`. No optimiser means plain SGD, and needs a
+    dimension to spare.
     """
     runs, size = chains.clocks.size, chains.states.shape[1]
     states, state = pointer(chains.states), vectors(pointer(chains.scratch))
@@ -157,15 +160,16 @@ def _draw_batch(
     if chains.diverged[run] or clock >= stop:
         return 0
     residuals, factor = pointer(chains.scratch), shifted(overlaps, rows * teachers)
-    residuals[students] = 0.0
+    pending, pending_sum, residuals[students] = shifted(factor, rows * rows), 0.0, 0.0
     for a in range(students):
-        residuals[a], column_sum = _squared(shifted(factor, a * rows), a + 1), 0.0
+        residuals[a], column_sum = _squared(shifted(factor, a * rows), a + 1) + pending[a] ** 2, 0.0
+        pending_sum += pending[a]
         for b in range(a, students):
             column_sum += factor[b * rows + a]
         residuals[students] += column_sum * column_sum
+    residuals[students] += pending_sum * pending_sum
     generator = vectors(shifted(pointer(chains.generators), run * GENERATOR_WORDS))
     batch = shifted(pointer(chains.batches), run * chains.batches.shape[1])
-    noise = shifted(batch, BATCH_ROOM * (2 + rows + teachers))
     request = Request(
         pointer(rule.settings),
         students,
@@ -177,23 +181,24 @@ def _draw_batch(
         generator,
         clock,
         stop,
-        shifted(batch, BATCH_ROOM * (2 + rows)),
+        shifted(batch, BATCH_ROOM * (3 + rows)),
         batch,
         shifted(residuals, students * WIDTH),
     )
     count, chains.clocks[run], _ = call_sampler(rule.sampler, request)
+    columns = rows + 1 if optimiser is None else rows
     if optimiser is not None:
         for n in range(count):
             steps = float(int(batch[n]) // optimiser.batch)
             batch[n] = steps * optimiser.batch
-            noise[BATCH_ROOM + n] = compiled_share_kept(chains.settled[run], steps)
+            batch[BATCH_ROOM * (2 + rows) + n] = compiled_share_kept(chains.settled[run], steps)
             chains.settled[run] = steps
     to_step_sizes(rate, batch, count)
-    fill_chi_square(generator, shifted(batch, BATCH_ROOM), count, chains.dim - teachers - rows)
-    for a in range(rows):
+    fill_chi_square(generator, shifted(batch, BATCH_ROOM), count, chains.dim - teachers - columns)
+    for a in range(columns):
         fill_normal(generator, shifted(batch, (2 + a) * BATCH_ROOM), count)
     if rule.noisy:
-        fill_normal(generator, noise, count)
+        fill_normal(generator, shifted(batch, BATCH_ROOM * (3 + rows + teachers)), count)
     return count
 
 
@@ -217,20 +222,19 @@ def _step_lanes(
 ) -> None:
     shape = _, teachers, rows = _shape(chains, optimiser)
     fields = 4 + rows + teachers
-    used = fields - 2 + rule.noisy if optimiser is None else fields
     state = vectors(pointer(chains.scratch))
-    tile = shifted(state, rows * (teachers + rows))
+    tile = shifted(state, rows * (teachers + rows + 1))
     scratch = shifted(tile, WIDTH * fields)
     for start in range(first, end, WIDTH):
         if halt[0]:
             return
-        for field in range(used):
+        for field in range(fields - 1 + rule.noisy):
             source = shifted(pointer(chains.batches), field * BATCH_ROOM + start)
             transpose(source, fields * BATCH_ROOM, shifted(tile, field), fields)
         for n in range(min(WIDTH, end - start)):
             example = shifted(tile, n * fields)
             if optimiser is None:
-                learn(rule, shape, state, example, 0, example[0], scratch)
+                learn_overlapped(rule, shape, state, example, scratch)
             else:
                 number = clock + start + n
                 learn_with_optimiser(rule, optimiser, shape, state, example, number, scratch)

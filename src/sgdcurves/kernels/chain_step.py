@@ -1,13 +1,16 @@
 """One step of the overlap chain, with a run in each lane.
 
-A state is M = JTᵀ/N, then a lower-triangular L with LLᵀ = JJᵀ/N − MMᵀ. An example is its step
-size η/N, the squared length r of its part outside all the rows, its components z along their
-residuals, and its teacher fields u. With y = Lz, t = Mu + y and c = (η/N)·g(u, t), a step is
+A state is M = JTᵀ/N, then a factor L with LLᵀ = JJᵀ/N − MMᵀ: a lower triangle, and one more column
+that may be pending. An example is its step size η/N, the squared length r of its part outside all
+the rows, its components z along the triangle's columns, one further number (the pending column's
+z, or the share that a mean keeps), its teacher fields u, and its noise.
+
+With y = Lz, t = Mu + y and c = (η/N)·g(u, t), a step is
 
     M += c uᵀ        LLᵀ += c yᵀ + y cᵀ + (|z|² + r) c cᵀ.
 """
 
-from sgdcurves.kernels.factor import add_column, shrink
+from sgdcurves.kernels.factor import add_column, shrink, shrinking
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import spread
 from sgdcurves.kernels.memory import Pointer, pointer, shifted
@@ -17,7 +20,37 @@ from sgdcurves.kernels.vector_types import Lanes
 
 
 @inline
-def learn(
+def learn_overlapped(
+    rule: Rule, shape: tuple[int, int, int], state: Pointer, example: Pointer, y: Pointer
+) -> None:
+    """A plain step, in which the signal and the rotations need not wait for each other.
+
+    The step's new column is not rotated into L until the next step. Meanwhile it is one more
+    column of the factor, with a component of its own, so it needs one more dimension.
+    """
+    students, teachers, _ = shape
+    factor, u = shifted(state, students * teachers), shifted(example, 3 + students)
+    pending, t, g = (
+        shifted(factor, students * students),
+        shifted(y, students),
+        shifted(y, 2 * students + 1),
+    )
+    squared, inverse = shrink(factor, students, shifted(example, 2), example[1], y)
+    z = example[2 + students]
+    keep, mix, squared, inverse = shrinking(squared, inverse, z)
+    for a in range(students):
+        pending[a], y[a] = keep * pending[a] - mix * y[a], y[a] + pending[a] * z
+    _write_fields(shape, state, u, y, t)
+    add_column(factor, students, pending)
+    call_signal(rule.signal, pointer(rule.settings), u, teachers, t, students, g)
+    along = example[0] * squared * inverse
+    for a in range(students):
+        pending[a] = along * g[a] + y[a] * inverse
+    _move_overlaps(shape, state, example[0], g, u)
+
+
+@inline
+def _learn(
     rule: Rule,
     shape: tuple[int, int, int],
     state: Pointer,
@@ -28,26 +61,39 @@ def learn(
 ) -> None:
     """Add step·g·ξ to the first rows, with g from the students whose rows begin at `source`."""
     students, teachers, rows = shape
-    factor, u = shifted(state, rows * teachers), shifted(example, 2 + rows)
+    factor, u = shifted(state, rows * teachers), shifted(example, 3 + rows)
     t, g = shifted(y, rows), shifted(y, rows + students + 1)
     squared, inverse = shrink(factor, rows, shifted(example, 2), example[1], y)
-    for a in range(students):
-        overlaps = shifted(state, (source + a) * teachers)
-        field = overlaps[0] * u[0]
-        for b in range(1, teachers):
-            field += overlaps[b] * u[b]
-        t[a] = field + y[source + a]
+    _write_fields(shape, shifted(state, source * teachers), u, shifted(y, source), t)
     call_signal(rule.signal, pointer(rule.settings), u, teachers, t, students, g)
     along = step * squared * inverse
-    for a in range(students):
-        y[a] = along * g[a] + y[a] * inverse
-    for a in range(students, rows):
-        y[a] *= inverse
+    for a in range(rows):
+        y[a] = y[a] * inverse + along * g[a] if a < students else y[a] * inverse
     add_column(factor, rows, y)
+    _move_overlaps(shape, state, step, g, u)
+
+
+@inline
+def _write_fields(
+    shape: tuple[int, int, int], overlaps: Pointer, u: Pointer, y: Pointer, t: Pointer
+) -> None:
+    students, teachers, _ = shape
+    for a in range(students):
+        field = overlaps[a * teachers] * u[0]
+        for b in range(1, teachers):
+            field += overlaps[a * teachers + b] * u[b]
+        t[a] = field + y[a]
+
+
+@inline
+def _move_overlaps(
+    shape: tuple[int, int, int], overlaps: Pointer, step: Lanes, g: Pointer, u: Pointer
+) -> None:
+    students, teachers, _ = shape
     for a in range(students):
         change = step * g[a]
         for b in range(teachers):
-            state[a * teachers + b] += change * u[b]
+            overlaps[a * teachers + b] += change * u[b]
 
 
 @inline
@@ -60,11 +106,11 @@ def learn_with_optimiser(
     number: int,
     scratch: Pointer,
 ) -> None:
-    """The same for example `number` of a run whose rows include a velocity or a mean."""
+    """Example `number` of a run whose rows may include a velocity and a mean."""
     students, teachers, rows = shape
     step, weights = example[0], students * optimiser.has_velocity
     if optimiser.has_mean:
-        kept = example[3 + rows + teachers]
+        kept = example[2 + rows]
         _mix(shape, state, rows - students, kept, weights, 1.0 - kept)
     decay_alone = optimiser.decay if optimiser.momentum == 0 else 0.0
     if optimiser.has_velocity and number % optimiser.batch == 0:
@@ -79,7 +125,7 @@ def learn_with_optimiser(
         if decay_alone != optimiser.decay:
             _restore_triangle(shifted(state, rows * teachers), students, rows, scratch)
     size = spread(1 / optimiser.batch) if optimiser.has_velocity else step
-    learn(rule, shape, state, example, weights, size, scratch)
+    _learn(rule, shape, state, example, weights, size, scratch)
     if optimiser.has_velocity and (number + 1) % optimiser.batch == 0:
         _mix(shape, state, weights, 1.0 - step * decay_alone, 0, step)
 

@@ -20,18 +20,23 @@ def shrink(
     inverse = inverse_sqrt(squared)
     for j in range(size - 1, -1, -1):
         z = components[j]
-        grown = squared + z * z
-        grown_inverse = inverse_sqrt(grown)
-        both = inverse * grown_inverse
-        keep, mix = squared * both, z * both
+        keep, mix, squared, inverse = shrinking(squared, inverse, z)
         y[j] = factor[j * size + j] * z
         factor[j * size + j] *= keep
         for i in range(j + 1, size):
             entry = factor[i * size + j]
             factor[i * size + j] = keep * entry - mix * y[i]
             y[i] += entry * z
-        squared, inverse = grown, grown_inverse
     return squared, inverse
+
+
+@inline
+def shrinking(squared: Lanes, inverse: Lanes, z: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """What a column keeps of itself and loses of the later ones; and the sum with its z in."""
+    grown = squared + z * z
+    grown_inverse = inverse_sqrt(grown)
+    both = inverse * grown_inverse
+    return squared * both, z * both, grown, grown_inverse
 
 
 @inline

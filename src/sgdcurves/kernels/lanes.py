@@ -1,5 +1,6 @@
 """Operations on the vector types that no operator spells."""
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -188,21 +189,33 @@ def rough_inverse_sqrt(typing: Any, value: Any) -> Any:
     return LANES(LANES), emit
 
 
-@intrinsic
-def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
-    """Σ coefficients[i]·xⁱ by Estrin's scheme, whose steps overlap where Horner's would wait."""
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        power = values[0]
-        scalars = cgutils.unpack_tuple(builder, values[1])
-        terms = [widen(context, builder, scalar, types.float64, x) for scalar in scalars]
-        while len(terms) > 1:
-            paired = [
-                builder.fadd(low, builder.fmul(high, power, flags=["contract"]), flags=["contract"])
-                for low, high in zip(terms[::2], terms[1::2], strict=False)
-            ]
-            terms = paired + terms[2 * len(paired) :]
-            power = builder.fmul(power, power)
-        return terms[0]
 
-    return x(x, coefficients), emit
+def _estrin(builder: Any, x: Any, terms: list[Any]) -> Any:
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        paired = [_multiply_add(builder, high, x, low) for low, high in pairs]
+        terms, x = paired + terms[2 * len(paired) :], builder.fmul(x, x)
+    return terms[0]
+
+
+def _horner(builder: Any, x: Any, terms: list[Any]) -> Any:
+    return reduce(lambda high, low: _multiply_add(builder, high, x, low), reversed(terms))
+
+
+def _polynomial(scheme: Any) -> Any:
+    def define(typing: Any, x: Any, coefficients: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            scalars = cgutils.unpack_tuple(builder, values[1])
+            terms = [widen(context, builder, scalar, types.float64, x) for scalar in scalars]
+            return scheme(builder, values[0], terms)
+
+        return x(x, coefficients), emit
+
+    return intrinsic(define)
+
+
+# Σ coefficients[i]·xⁱ. Estrin's steps overlap where Horner's would wait, but Horner has fewer.
+polynomial, short_polynomial = _polynomial(_estrin), _polynomial(_horner)

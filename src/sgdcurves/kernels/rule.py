@@ -122,7 +122,7 @@ def draw_every_example(request: Request) -> tuple[int, int, float]:
     """The sampler that skips nothing."""
     count = min(BATCH, request.stop - request.clock)
     for b in range(request.teachers):
-        fill_normal(request.generator, shifted(request.fields, b * BATCH_ROOM), count)
+        fill_normal(request.generator, shifted(request.fields, b * BATCH_ROOM), count, True)
     for start in range(0, count, WIDTH):
         store(request.examples, start, lane_numbers() + (request.clock + start))
     return count, request.clock + count, math.inf

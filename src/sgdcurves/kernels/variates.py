@@ -17,7 +17,7 @@ from sgdcurves.kernels.lanes import (
     as_words,
     halves,
     packed,
-    polynomial,
+    short_polynomial,
     signed_value,
     spread,
     sqrt,
@@ -97,30 +97,35 @@ def _radius(words: Words) -> Singles:
     scaled = as_words(signed_value(words >> 1) + 0.5) + (_SINGLE_ONE - _SINGLE_ROOT_HALF)
     exponent = signed_value(scaled >> 23) - (127 + 31)
     rest = as_singles((scaled & (2**23 - 1)) + _SINGLE_ROOT_HALF) - 1.0
-    return sqrt(rest * polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent)
+    return sqrt(rest * short_polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent)
 
 
 @inline
-def _store_doubled(out: Pointer, start: int, singles: Singles, bits: Bits) -> None:
-    # Random low bits keep two fields from tying, however thin the boundary layer between them.
+def _store_doubled(out: Pointer, start: int, singles: Singles, bits: Bits, fine: bool) -> None:
     low, high = halves(singles)
-    store(out, start, as_lanes(as_bits(low) | (bits & _BELOW_SINGLE_PRECISION)))
-    store(out, start + WIDTH, as_lanes(as_bits(high) | ((bits >> 32) & _BELOW_SINGLE_PRECISION)))
+    if fine:
+        low = as_lanes(as_bits(low) | (bits & _BELOW_SINGLE_PRECISION))
+        high = as_lanes(as_bits(high) | ((bits >> 32) & _BELOW_SINGLE_PRECISION))
+    store(out, start, low)
+    store(out, start + WIDTH, high)
 
 
 @inline
-def fill_normal(generator: Pointer, out: Pointer, count: int) -> None:
-    """Box and Muller's transform in single precision, on half a circle with a random sign."""
+def fill_normal(generator: Pointer, out: Pointer, count: int, fine: bool = False) -> None:
+    """Box and Muller's transform in single precision, on half a circle with a random sign.
+
+    `fine` fills the bits below single precision at random. That keeps two teacher fields from
+    tying, however thin the boundary layer between them.
+    """
     for start in range(0, count, OVERRUN):
         for_radius, for_angle = random_bits(generator), random_bits(generator)
         words = as_words(for_radius)
         radius = as_singles(as_words(_radius(words)) ^ (words << 31))
         angle = signed_value(as_words(for_angle)) * 2.0**-32
         square = angle * angle
-        _store_doubled(out, start, radius * polynomial(square, _COS), for_angle)
-        _store_doubled(
-            out, start + 2 * WIDTH, radius * angle * polynomial(square, _SIN), for_radius
-        )
+        cos, sin = short_polynomial(square, _COS), angle * short_polynomial(square, _SIN)
+        _store_doubled(out, start, radius * cos, for_angle, fine)
+        _store_doubled(out, start + 2 * WIDTH, radius * sin, for_radius, fine)
 
 
 @inline
@@ -130,22 +135,21 @@ def fill_chi_square(generator: Pointer, out: Pointer, count: int, freedom: int) 
     The room past `count` must hold two overruns.
     """
     fill_normal(generator, out, count)
-    shape, spare = freedom / 2 - 1 / 3, count + OVERRUN - count % WIDTH
+    shape, spare = freedom / 2 - 1 / 3, shifted(out, count + OVERRUN - count % WIDTH)
     step = 1 / math.sqrt(9 * abs(shape))
-    for start in range(0, count, WIDTH):
-        normal = load(out, start)
-        if freedom < 2:
-            store(out, start, freedom * normal * normal)
-            continue
-        result = spread(-1.0)
-        while True:
-            proposal = _gamma(shape, step * normal, uniform_pair(generator)[0])
-            result = where(result < 0.0, proposal, result)
-            if packed(result >= 0.0) == _ALL_LANES:
-                break
-            fill_normal(generator, shifted(out, spare), WIDTH)
-            normal = load(out, spare)
-        store(out, start, 2.0 * result)
+    for pair in range(0, count, 2 * WIDTH):
+        uniforms = uniform_pair(generator)
+        for start, uniform in (pair, uniforms[0]), (pair + WIDTH, uniforms[1]):
+            normal = load(out, start)
+            if freedom < 2:
+                store(out, start, freedom * normal * normal)
+                continue
+            result = _gamma(shape, step * normal, uniform)
+            while packed(result < 0.0):
+                fill_normal(generator, spare, WIDTH)
+                again = _gamma(shape, step * load(spare, 0), uniform_pair(generator)[0])
+                result = where(result < 0.0, again, result)
+            store(out, start, 2.0 * result)
 
 
 @inline
@@ -165,4 +169,4 @@ def _gamma(shape: float, w: Lanes, uniform: Lanes) -> Lanes:
 @kernel
 def draw_normal(state: NDArray[np.uint64], out: NDArray[np.float64]) -> None:
     """Fill an array whose size is a multiple of `OVERRUN`."""
-    fill_normal(vectors(pointer(state)), pointer(out), out.size - out.size % OVERRUN)
+    fill_normal(vectors(pointer(state)), pointer(out), out.size - out.size % OVERRUN, True)

@@ -5,8 +5,10 @@ from threadpoolctl import threadpool_limits
 from sgdcurves import checks
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import Model
+from sgdcurves.models.features.model import Features
 from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
+from sgdcurves.planning.features import plan_features
 from sgdcurves.planning.result import Plan
 from sgdcurves.planning.softmax import (
     LONGEST_HORIZON,
@@ -54,6 +56,10 @@ def plan(
     max_lr = None if max_lr is None else checks.number("max_lr", max_lr, positive=True)
     if (until is None) == (target is None):
         raise InputError("give either until (the horizon) or target (the value to reach), not both")
+    if isinstance(model, Features):
+        if until is None:
+            raise UnsupportedError("a target needs the exact theory; for Features, give until")
+        return plan_features(model, template, until, objective, max_lr, progress)
     if not isinstance(model, Softmax):
         raise UnsupportedError(
             f"plan has no answer for {type(model).__name__}; use Softmax or Features"

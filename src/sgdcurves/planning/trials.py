@@ -1,7 +1,6 @@
 """Trial runs of a head, scored on rows set aside from its training rows."""
 
 import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from sgdcurves.models.features.learner import RowLearner
 from sgdcurves.models.features.prepare import Prepared
 from sgdcurves.optimizer import SGD
 from sgdcurves.progress import Progress
+from sgdcurves.questions.simulate import cores
 
 _SHARE_SET_ASIDE, _FEWEST_ROWS, _MOST_ROWS = 0.1, 10, 20_000
 
@@ -34,7 +34,7 @@ def row_scores(
     data: Prepared, sgd: SGD, examples: int, seeds: Sequence[int], objective: str
 ) -> Floats:
     """The objective after training, for each seed and held-out row; infinite if a run diverges."""
-    learner, threads = _RowScorer(data, None, sgd), os.cpu_count() or 1
+    learner, threads = _RowScorer(data, None, sgd), cores()
     stops, silent = np.array([examples]), Progress("", shown=False)
     outcome = run_seeds(RowEngine, learner, sgd, stops, list(seeds), threads, silent)
     if outcome.interrupted:

@@ -26,6 +26,8 @@ _LONG_NAMES = {
     "alignment": "alignment with the teacher",
     "residual": "residual variance",
     "risk": "half the mean squared difference from the teacher",
+    "train_error": "error on a sample of the training rows",
+    "margin_density": "density at zero of the teacher's top-two gap",
     "error_stderr": "standard error of the measured error",
     "loss_stderr": "standard error of the measured loss",
 }

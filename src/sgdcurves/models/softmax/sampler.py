@@ -81,7 +81,7 @@ def _collect(
     drawn, examples = classes - 1 if proposing else classes, request.examples
     count, last = 0, request.clock - 1.0
     while count < wanted and last < request.stop:
-        fill_normal(request.generator, request.scratch, drawn * OVERRUN)
+        fill_normal(request.generator, request.scratch, drawn * OVERRUN, not proposing)
         for group in range(OVERRUN // WIDTH):
             u = shifted(vectors(request.scratch), group * drawn)
             if mixing is not None:
