@@ -11,6 +11,8 @@ from sgdcurves.version import __version__
 if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.compare import compare
+    from sgdcurves.analysis.fit import fit
+    from sgdcurves.data.logs import read_log
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
     from sgdcurves.models.features.model import Features
@@ -32,9 +34,11 @@ __all__ = [
     "__version__",
     "asymptote",
     "compare",
+    "fit",
     "load",
     "plot",
     "read_features",
+    "read_log",
     "save",
     "schedules",
     "simulate",
@@ -51,6 +55,8 @@ _HOMES = {
     "UnsupportedError": "errors",
     "asymptote": "questions.asymptote",
     "compare": "analysis.compare",
+    "fit": "analysis.fit",
+    "read_log": "data.logs",
     "load": "results.storage",
     "plot": "plots.curves",
     "read_features": "data.readers",

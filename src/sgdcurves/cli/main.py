@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import plot, run
+from sgdcurves.cli import fit, plot, run
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -23,6 +23,7 @@ app = App(
 )
 app.command(run.app)
 app.command(plot.plot)
+app.command(fit.fit)
 
 
 def execute(arguments: list[str]) -> int:
