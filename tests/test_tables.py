@@ -23,6 +23,8 @@ SAVED = {
     "quoted decimal commas": 'step,loss\n500,"2,5"\n1000,"1,25"\n1500,"0,5"\n',
     "tabs": CLEAN.replace(",", "\t"),
     "aligned": " step   loss\n  500    2.5\n 1000   1.25 \n 1500    0.5\n",
+    "long title": "The log of my run\n" + CLEAN.replace(",", " "),
+    "settings over text": "seed,3\n" + "".join(f"a,{row}\n" for row in CLEAN.split()),
     "savetxt": "# " + CLEAN.replace(",", " "),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),

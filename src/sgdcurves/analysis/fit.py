@@ -98,7 +98,7 @@ def fit(curve: xr.DataArray, until: float | None = None) -> Fit:
         forecast=float(path.forecast[-1]),
         forecast_interval=(float(path.low[-1]), float(path.high[-1])),
         until=until,
-        form=POWER if best.form == POWER_AND_FLOOR and not best.shape.floor else best.form,
+        form=best.shape.form,
         window=(last * math.exp(best.time[0]), last),
         backtest={
             form: min(trial.miss for trial in tried if trial.form == form)

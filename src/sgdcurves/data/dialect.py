@@ -168,7 +168,7 @@ def _split(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     def is_data(row: _Row) -> bool:
         numeric = (cell for column, cell in enumerate(row.cells) if votes[column] > 0)
         fits = all(is_missing(cell) or is_number(cell) for cell in numeric)
-        return fits and has_number(row) and len(row.cells) >= min(2, width)
+        return fits and has_number(row) and len(row.cells) >= width
 
     def could_be_header(row: _Row) -> bool:
         # A title fills only the first cell; a header over an index column leaves that empty.
@@ -182,8 +182,10 @@ def _split(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
         counted = _counts_columns(rows[start].cells, rows[start + 1 :])
         return (rows[start], rows[start + 1 :]) if counted else (None, rows[start:])
 
-    def merit(i: int) -> tuple[bool, int, int]:
-        return not has_number(rows[i]), sum(not is_missing(cell) for cell in rows[i].cells), i
+    def merit(i: int) -> tuple[bool, bool, int, int]:
+        cells = trimmed(rows[i].cells)
+        named = sum(not is_missing(cell) for cell in cells)
+        return not has_number(rows[i]), len(cells) <= width, named, i
 
     best = max(above, key=merit)
     below = itertools.dropwhile(lambda row: not has_number(row), rows[best + 1 :])  # units

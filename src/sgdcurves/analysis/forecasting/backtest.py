@@ -56,7 +56,9 @@ def trials(points: Points) -> list[Trial]:
             foretold = np.maximum(past(time[end:]), 1e-300)
             misses.append(np.sqrt(np.mean(np.log(foretold / values[end:]) ** 2)))
         window = points.last(span, _FEWEST[form])
-        return Trial(form, *window, fitted(form, *window), float(np.mean(misses)) + _EXACT)
+        shape = fitted(form, *window)
+        used = window if shape.exponent else points.last(0.0, 1)
+        return Trial(form, *used, shape, float(np.mean(misses)) + _EXACT)
 
     fits = [trial(form, span) for form in (POWER, POWER_AND_FLOOR) for span in _WINDOWS]
     return [trial(LAST_VALUE, 0.0), *fits]

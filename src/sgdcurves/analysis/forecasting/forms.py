@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 LAST_VALUE, POWER, POWER_AND_FLOOR = ("last value", "power law", "power law and floor")
 _LEAST_EXPONENT, MOST_EXPONENT = 0.02, 4.0
 _LEAST_FLOOR = 1e-3  # as a share of the last value
+_ROUNDING = 1e-9
 _GRID, _ZOOMS = 24, 5
 
 
@@ -25,15 +26,19 @@ class Shape(NamedTuple):
     exponent: float
     floor: float
 
+    @property
+    def form(self) -> str:
+        return LAST_VALUE if not self.exponent else POWER_AND_FLOOR if self.floor else POWER
+
     def __call__(self, time: Floats | float) -> Floats:
         return self.excess * np.exp(np.minimum(-self.exponent * time, 200)) + self.floor
 
 
 def fitted(form: str, time: Floats, values: Floats) -> Shape:
-    """The best shape of this form. None of them rises."""
-    if form == LAST_VALUE:
+    """The best shape of this form, or of a simpler one if the values show no floor or no fall."""
+    exponent = 0 if form == LAST_VALUE else min(-line(time, np.log(values)).slope, MOST_EXPONENT)
+    if exponent < _ROUNDING:
         return Shape(0.0, 0.0, float(values[-1]))
-    exponent = float(np.clip(-line(time, np.log(values)).slope, 0, MOST_EXPONENT))
     power = Shape(float(np.exp(np.mean(np.log(values) + exponent * time))), exponent, 0.0)
     if form == POWER:
         return power

@@ -40,7 +40,7 @@ def exponent_with_interval(
     points: Points, tried: list[Trial], best: Trial
 ) -> tuple[float, tuple[float, float]]:
     """Where no power was chosen, the exponent is the late slope with its sign turned."""
-    if best.form == LAST_VALUE or not best.shape.exponent:
+    if best.shape.form == LAST_VALUE:
         slope, stderr = points.slope()
         half = float(stdtrit(3, 0.95)) * stderr
         return 0.0 - slope, (-slope - half, -slope + half)

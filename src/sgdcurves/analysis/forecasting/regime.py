@@ -34,7 +34,7 @@ def regime(points: Points, tried: list[Trial], best: Trial) -> tuple[str, str]:
             f"{seen}, and was {before.slope:+.2f} just before: the curve is still bending down, as "
             "it does early on or under a decaying rate. Its late exponent has not shown yet."
         )
-    if best.form == LAST_VALUE or best.miss > _MOST_MISS:
+    if best.shape.form == LAST_VALUE or best.miss > _MOST_MISS:
         return "unclear", f"{seen}, but no law foretold the end of the curve well from its past."
     plain = min(trial.miss for trial in tried if trial.form == POWER)
     if not best.shape.floor:

@@ -1,10 +1,9 @@
 """Telling a log's format from its content, since its name often misleads."""
 
-import re
 from pathlib import Path
 
 from sgdcurves.data.logs.events import is_event_file, read_events
-from sgdcurves.data.logs.json_logs import read_json_log
+from sgdcurves.data.logs.json_logs import is_json, read_json_log
 from sgdcurves.data.logs.log import Log
 from sgdcurves.data.logs.table_logs import read_table_log
 from sgdcurves.data.text import open_text
@@ -34,8 +33,7 @@ def open_log(path: Path) -> Log:
         raise InputError(f"{path} needs pickle, which can run code; save the log as CSV or JSON")
     with open_text(path) as text:
         start = text.read(4096)
-    is_json = re.match(r"\s*(\{|\[\s*([{\[\]]|$))", start)
-    return read_json_log(path) if is_json else read_table_log(path)
+    return read_json_log(path) if is_json(start) else read_table_log(path)
 
 
 def _open_folder(folder: Path) -> Log:

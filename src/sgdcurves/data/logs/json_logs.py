@@ -1,6 +1,7 @@
 """Logs in JSON: one record a line, a list of records, a Trainer state, or a list for each name."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -17,12 +18,18 @@ from sgdcurves.data.text import read_text
 from sgdcurves.errors import InputError
 
 MOST_NESTING = 20
+_REMARK = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
 _DECODER = json.JSONDecoder(parse_int=float)
+
+
+def is_json(start: str) -> bool:
+    """Whether a file that starts so is JSON. A table's title may be in square brackets too."""
+    return bool(re.match(r"\s*(\{|\[\s*([{\[\]]|$))", _REMARK.sub("", start)))
 
 
 def read_json_log(path: Path) -> Log:
     doubts: list[str] = []
-    documents = list(_documents(path, read_text(path), doubts))
+    documents = list(_documents(path, _REMARK.sub("", read_text(path)), doubts))
     records = _records(path, documents[0], doubts) if len(documents) == 1 else documents
     values: dict[str, dict[int, Any]] = defaultdict(dict)
     for row, record in enumerate(records):
@@ -64,7 +71,7 @@ def _documents(path: Path, text: str, doubts: list[str]) -> Iterator[Any]:
             if count and "\n" not in text[position:]:
                 doubts.append(last_line_note(path, kept=False))
                 return
-            cut = error.pos >= end or "\n" not in text[error.pos :]
+            cut = error.pos >= end or text[end - 1] not in "}]"
             raise InputError(
                 f"{path} is {'truncated, or ' * cut}not valid JSON at line {error.lineno} "
                 f"({error.msg.removesuffix(' at')}); copy it again, or correct that line"
