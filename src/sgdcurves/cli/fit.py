@@ -42,7 +42,11 @@ def fit(
     result = sg.fit(curve, until)
     claim(output.out, _FILES, output.overwrite)
     sg.save(result.path.assign(metric=curve.metric), output.out / _TABLE)
-    with room_for_matplotlib(output.out):
+    # A name in a script that the font lacks would raise a warning for every letter.
+    with (
+        room_for_matplotlib(output.out),
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
         from sgdcurves.plots.fit import plot_fit
         from sgdcurves.plots.style import save_figure
 
@@ -67,9 +71,10 @@ def _print(result: "Fit") -> None:
     def row(title: str, value: float, interval: tuple[float, ...] = ()) -> list[str]:
         return [title, f"{value:.4g}", " to ".join(f"{end:.4g}" for end in interval)]
 
+    has_floor = result.regime == "floor" or (result.floor and result.form != "last value")
     rows = [
         row("exponent", result.exponent, result.exponent_interval),
-        row("floor", result.floor),
+        row("floor", result.floor) if has_floor else ["floor", "none seen", ""],
         row("last value", float(curve[-1])),
         row(f"forecast at {result.until:g}", result.forecast, result.forecast_interval),
     ]

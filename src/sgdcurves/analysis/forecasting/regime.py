@@ -13,10 +13,10 @@ _LEAST_SPAN, _MOST_MISS, _STEEPER, _FLOOR_GAIN = math.log(5), 0.15, 1.25, 1.5
 def regime(points: Points, tried: list[Trial], best: Trial) -> tuple[str, str]:
     """The regime's name, and a sentence or two on why and what follows."""
     slope, stderr = points.slope()
-    seen = f"The slope at the end is {slope:+.2f} ± {stderr:.2f}"
+    seen = f"The slope at the end is {slope:+.3f} ± {stderr:.3f}"
     if slope - 2.5 * stderr > _LEVEL / 2:
         return "rising", (
-            f"{seen}: the run overfits or diverges, or higher is better for this metric. No "
+            f"{seen}: the run overfits or diverges, or this is an accuracy (see --accuracy). No "
             "falling law applies, so do not rely on the forecast."
         )
     if abs(slope) < _LEVEL and stderr < _LEVEL:
@@ -31,8 +31,9 @@ def regime(points: Points, tried: list[Trial], best: Trial) -> tuple[str, str]:
     before = points.earlier_slope()
     if slope < min(_STEEPER * before.slope, before.slope - 3 * math.hypot(stderr, before.stderr)):
         return "transient", (
-            f"{seen}, and was {before.slope:+.2f} just before: the curve is still bending down, as "
-            "it does early on or under a decaying rate. Its late exponent has not shown yet."
+            f"{seen}, and was {before.slope:+.3f} just before: the curve is still bending down, as "
+            "it does early on or under a decaying rate. Its late exponent has not shown yet, so do "
+            "not rely on the forecast or its interval."
         )
     if best.shape.form == LAST_VALUE or best.miss > _MOST_MISS:
         return "unclear", f"{seen}, but no law foretold the end of the curve well from its past."
