@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.compare import compare
     from sgdcurves.analysis.diagnose import diagnose
+    from sgdcurves.analysis.fit import fit
     from sgdcurves.analysis.gap_profile import gap_profile
+    from sgdcurves.data.logs import read_log
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
     from sgdcurves.models.committee.model import Committee
@@ -45,6 +47,7 @@ __all__ = [
     "asymptote",
     "compare",
     "diagnose",
+    "fit",
     "gap_profile",
     "load",
     "phase",
@@ -52,6 +55,7 @@ __all__ = [
     "plot",
     "power_spectrum",
     "read_features",
+    "read_log",
     "save",
     "schedules",
     "simulate",
@@ -70,6 +74,8 @@ _HOMES = {
     "compare": "analysis.compare",
     "gap_profile": "analysis.gap_profile",
     "diagnose": "analysis.diagnose",
+    "fit": "analysis.fit",
+    "read_log": "data.logs",
     "load": "results.storage",
     "Committee": "models.committee.model",
     "Custom": "models.custom.model",

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import embed, phase, plan, plot, reproduce, run
+from sgdcurves.cli import embed, fit, phase, plan, plot, reproduce, run
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -29,6 +29,7 @@ app.command(phase.phase)
 app.command(reproduce.reproduce)
 app.command(plot.plot)
 app.command(embed.embed)
+app.command(fit.fit)
 
 
 def execute(arguments: list[str]) -> int:
