@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from sgdcurves.kernels.chain_step import learn_overlapped, learn_with_optimiser
+from sgdcurves.kernels.factor import write_shrinking
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import lane
 from sgdcurves.kernels.memory import (
@@ -81,7 +82,9 @@ def new_chains(
         diverged=np.zeros(runs, dtype=np.bool_),
         batches=aligned_zeros((WIDTH, BATCH_ROOM * fields)),
         counts=np.zeros(runs, dtype=np.int64),
-        scratch=aligned_zeros((size + (WIDTH + 3) * fields + (rows - students) * rows, WIDTH)),
+        scratch=aligned_zeros(
+            (size + (WIDTH + 3) * (fields + 2 * rows + 4) + (rows - students) * rows, WIDTH)
+        ),
     )
 
 
@@ -224,15 +227,22 @@ def _step_lanes(
     fields = 4 + rows + teachers
     state = vectors(pointer(chains.scratch))
     tile = shifted(state, rows * (teachers + rows + 1))
-    scratch = shifted(tile, WIDTH * fields)
+    stride, columns = fields + 2 * rows + 4, rows + 1 if optimiser is None else rows
+    scratch = shifted(tile, WIDTH * stride)
     for start in range(first, end, WIDTH):
         if halt[0]:
             return
         for field in range(fields - 1 + rule.noisy):
             source = shifted(pointer(chains.batches), field * BATCH_ROOM + start)
-            transpose(source, fields * BATCH_ROOM, shifted(tile, field), fields)
+            transpose(source, fields * BATCH_ROOM, shifted(tile, field), stride)
+        # In a loop of their own, these overlap with each other rather than hold up the steps.
         for n in range(min(WIDTH, end - start)):
-            example = shifted(tile, n * fields)
+            example = shifted(tile, n * stride)
+            write_shrinking(
+                shifted(example, 2), example[1], (rows, columns), shifted(example, fields)
+            )
+        for n in range(min(WIDTH, end - start)):
+            example = shifted(tile, n * stride)
             if optimiser is None:
                 learn_overlapped(rule, shape, state, example, scratch)
             else:

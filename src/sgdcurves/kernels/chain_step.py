@@ -3,14 +3,15 @@
 A state is M = JTᵀ/N, then a factor L with LLᵀ = JJᵀ/N − MMᵀ: a lower triangle, and one more column
 that may be pending. An example is its step size η/N, the squared length r of its part outside all
 the rows, its components z along the triangle's columns, one further number (the pending column's
-z, or the share that a mean keeps), its teacher fields u, and its noise.
+z, or the share that a mean keeps), its teacher fields u, its noise, and what `write_shrinking`
+makes of z and r.
 
 With y = Lz, t = Mu + y and c = (η/N)·g(u, t), a step is
 
     M += c uᵀ        LLᵀ += c yᵀ + y cᵀ + (|z|² + r) c cᵀ.
 """
 
-from sgdcurves.kernels.factor import add_column, shrink, shrinking
+from sgdcurves.kernels.factor import add_column, shrink
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import spread
 from sgdcurves.kernels.memory import Pointer, pointer, shifted
@@ -35,15 +36,15 @@ def learn_overlapped(
         shifted(y, students),
         shifted(y, 2 * students + 1),
     )
-    squared, inverse = shrink(factor, students, shifted(example, 2), example[1], y)
-    z = example[2 + students]
-    keep, mix, squared, inverse = shrinking(squared, inverse, z)
+    shrinking = shifted(u, teachers + 1)
+    shrink(factor, students, shifted(example, 2), shrinking, y)
+    z, keep, mix = example[2 + students], shrinking[2 + 2 * students], shrinking[3 + 2 * students]
     for a in range(students):
         pending[a], y[a] = keep * pending[a] - mix * y[a], y[a] + pending[a] * z
     _write_fields(shape, state, u, y, t)
     add_column(factor, students, pending)
     call_signal(rule.signal, pointer(rule.settings), u, teachers, t, students, g)
-    along = example[0] * squared * inverse
+    along, inverse = example[0] * shrinking[0], shrinking[1]
     for a in range(students):
         pending[a] = along * g[a] + y[a] * inverse
     _move_overlaps(shape, state, example[0], g, u)
@@ -63,10 +64,11 @@ def _learn(
     students, teachers, rows = shape
     factor, u = shifted(state, rows * teachers), shifted(example, 3 + rows)
     t, g = shifted(y, rows), shifted(y, rows + students + 1)
-    squared, inverse = shrink(factor, rows, shifted(example, 2), example[1], y)
+    shrinking = shifted(u, teachers + 1)
+    shrink(factor, rows, shifted(example, 2), shrinking, y)
     _write_fields(shape, shifted(state, source * teachers), u, shifted(y, source), t)
     call_signal(rule.signal, pointer(rule.settings), u, teachers, t, students, g)
-    along = step * squared * inverse
+    along, inverse = step * shrinking[0], shrinking[1]
     for a in range(rows):
         y[a] = y[a] * inverse + along * g[a] if a < students else y[a] * inverse
     add_column(factor, rows, y)

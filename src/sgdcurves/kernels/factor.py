@@ -1,56 +1,76 @@
 """Updates of a lower-triangular factor L, stored row by row with a run in each lane."""
 
 from sgdcurves.kernels.jit import inline
-from sgdcurves.kernels.lanes import sqrt
+from sgdcurves.kernels.lanes import as_bits, as_lanes, spread, sqrt
 from sgdcurves.kernels.memory import Pointer
 from sgdcurves.kernels.vector_math import inverse_sqrt
 from sgdcurves.kernels.vector_types import Lanes
 
+_ONE, _EXPONENT = 1023 << 52, 2047 << 52
+
 
 @inline
-def shrink(
-    factor: Pointer, size: int, components: Pointer, rest: Lanes, y: Pointer
-) -> tuple[Lanes, Lanes]:
-    """Write y = Lz, and take from L its part along the example: LLᵀ −= yyᵀ/s, s = |z|² + r.
+def write_shrinking(components: Pointer, rest: Lanes, order: tuple[int, int], out: Pointer) -> None:
+    """The Cholesky factor of 1 − zzᵀ/s, s = |z|² + r, which the partial sums of s give outright.
 
-    That multiplies L by the Cholesky factor of 1 − zzᵀ/s, which the partial sums of s give in
-    closed form. Returns s and 1/√s.
+    `order` is the size of the triangle and the number of columns: a pending one comes first in
+    the factor, but last in z. Writes √s and 1/√s, and then two numbers for each column: what it
+    keeps of itself, and what it loses of the later ones. None of this depends on the state.
     """
+    size, columns = order
     squared = rest + 1e-30  # r is zero when the overlaps span the whole space
     inverse = inverse_sqrt(squared)
-    for j in range(size - 1, -1, -1):
-        z = components[j]
-        keep, mix, squared, inverse = shrinking(squared, inverse, z)
-        y[j] = factor[j * size + j] * z
-        factor[j * size + j] *= keep
-        for i in range(j + 1, size):
-            entry = factor[i * size + j]
-            factor[i * size + j] = keep * entry - mix * y[i]
-            y[i] += entry * z
-    return squared, inverse
+    for i in range(columns):
+        j = size - 1 - i if i < size else i
+        grown = squared + components[j] * components[j]
+        grown_inverse = inverse_sqrt(grown)
+        both = inverse * grown_inverse
+        out[2 + 2 * j], out[3 + 2 * j] = squared * both, components[j] * both
+        squared, inverse = grown, grown_inverse
+    out[0], out[1] = squared * inverse, inverse
 
 
 @inline
-def shrinking(squared: Lanes, inverse: Lanes, z: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """What a column keeps of itself and loses of the later ones; and the sum with its z in."""
-    grown = squared + z * z
-    grown_inverse = inverse_sqrt(grown)
-    both = inverse * grown_inverse
-    return squared * both, z * both, grown, grown_inverse
+def shrink(factor: Pointer, size: int, components: Pointer, shrinking: Pointer, y: Pointer) -> None:
+    """Write y = Lz, and take from L its part along the example: LLᵀ −= yyᵀ/s."""
+    for i in range(size):
+        field = factor[i * size + i] * components[i]
+        factor[i * size + i] *= shrinking[2 + 2 * i]
+        for j in range(i - 1, -1, -1):
+            entry = factor[i * size + j]
+            factor[i * size + j] = shrinking[2 + 2 * j] * entry - shrinking[3 + 2 * j] * field
+            field += entry * components[j]
+        y[i] = field
 
 
 @inline
 def add_column(factor: Pointer, size: int, column: Pointer) -> None:
-    """LLᵀ += column·columnᵀ, by Givens rotations. They cannot lose positivity, even from L = 0."""
+    """LLᵀ += column·columnᵀ, by Givens rotations. They cannot lose positivity, even from L = 0.
+
+    What is left of the column is kept as √weight·column, so that no rotation waits for the square
+    root of the one before. A power of two keeps the weight near one.
+    """
+    weight = spread(1.0)
     for j in range(size):
         diagonal, entry = factor[j * size + j] + 1e-100, column[j]
-        squared = diagonal * diagonal + entry * entry
+        weighted = weight * entry
+        squared = diagonal * diagonal + weighted * entry
         length = sqrt(squared)
         factor[j * size + j] = length
         if j + 1 < size:
-            inverse = 1.0 / length
-            cos, sin = diagonal * inverse, entry * inverse
+            reciprocal, scale = 1.0 / squared, _rough_root_of_ratio(weight, squared)
+            inverse = length * reciprocal
+            cos, sin = diagonal * inverse, weighted * inverse
+            keep, lose = diagonal * scale, entry * scale
             for i in range(j + 1, size):
-                old = factor[i * size + j]
-                factor[i * size + j] = cos * old + sin * column[i]
-                column[i] = cos * column[i] - sin * old
+                old, other = factor[i * size + j], column[i]
+                factor[i * size + j] = cos * old + sin * other
+                column[i] = keep * other - lose * old
+            unscale = as_lanes(2 * _ONE - as_bits(scale))
+            weight = weight * unscale * unscale * reciprocal
+
+
+@inline
+def _rough_root_of_ratio(a: Lanes, b: Lanes) -> Lanes:
+    """A power of two within a factor of two of √(a/b)."""
+    return as_lanes((((as_bits(a) >> 1) + _ONE) - (as_bits(b) >> 1)) & _EXPONENT)

@@ -1,6 +1,5 @@
 """Operations on the vector types that no operator spells."""
 
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -32,14 +31,14 @@ def _conversion(instruction: str, target: Vector) -> Any:
     return intrinsic(define)
 
 
-def _call_llvm(builder: Any, name: str, vector: Any) -> Any:
+def _call_llvm(builder: Any, name: str, vector: Any, flags: tuple[str, ...] = ()) -> Any:
     size = 64 if vector.type.element == ir.DoubleType() else 32
     function = cgutils.get_or_insert_function(
         builder.module,
         ir.FunctionType(vector.type, [vector.type]),
         f"llvm.{name}.v{vector.type.count}f{size}",
     )
-    return builder.call(function, [vector])
+    return builder.call(function, [vector], fastmath=flags)
 
 
 def _llvm_function(name: str) -> Any:
@@ -178,44 +177,31 @@ def packed(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def rough_inverse_sqrt(typing: Any, value: Any) -> Any:
-    """1/√x in single precision, which is several times as fast."""
+    """1/√x to about single precision, by the processor's quick estimate if it has one."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         singles = ir.VectorType(ir.FloatType(), WIDTH)
-        narrow = _call_llvm(builder, "sqrt", builder.fptrunc(values[0], singles))
-        inverse = builder.fdiv(ir.Constant(singles, [1.0] * WIDTH), narrow)
+        narrow = _call_llvm(builder, "sqrt", builder.fptrunc(values[0], singles), ("fast",))
+        inverse = builder.fdiv(ir.Constant(singles, [1.0] * WIDTH), narrow, flags=["fast"])
         return builder.fpext(inverse, values[0].type)
 
     return LANES(LANES), emit
 
 
-def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+@intrinsic
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """Σ coefficients[i]·xⁱ by Estrin's scheme, whose steps overlap where Horner's would wait."""
 
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        power, fused = values[0], ["contract"]
+        scalars = cgutils.unpack_tuple(builder, values[1])
+        terms = [widen(context, builder, scalar, types.float64, x) for scalar in scalars]
+        while len(terms) > 1:
+            paired = [
+                builder.fadd(low, builder.fmul(high, power, flags=fused), flags=fused)
+                for low, high in zip(terms[::2], terms[1::2], strict=False)
+            ]
+            terms, power = paired + terms[2 * len(paired) :], builder.fmul(power, power)
+        return terms[0]
 
-def _estrin(builder: Any, x: Any, terms: list[Any]) -> Any:
-    while len(terms) > 1:
-        pairs = zip(terms[::2], terms[1::2], strict=False)
-        paired = [_multiply_add(builder, high, x, low) for low, high in pairs]
-        terms, x = paired + terms[2 * len(paired) :], builder.fmul(x, x)
-    return terms[0]
-
-
-def _horner(builder: Any, x: Any, terms: list[Any]) -> Any:
-    return reduce(lambda high, low: _multiply_add(builder, high, x, low), reversed(terms))
-
-
-def _polynomial(scheme: Any) -> Any:
-    def define(typing: Any, x: Any, coefficients: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            scalars = cgutils.unpack_tuple(builder, values[1])
-            terms = [widen(context, builder, scalar, types.float64, x) for scalar in scalars]
-            return scheme(builder, values[0], terms)
-
-        return x(x, coefficients), emit
-
-    return intrinsic(define)
-
-
-# Σ coefficients[i]·xⁱ. Estrin's steps overlap where Horner's would wait, but Horner has fewer.
-polynomial, short_polynomial = _polynomial(_estrin), _polynomial(_horner)
+    return x(x, coefficients), emit

@@ -17,7 +17,7 @@ from sgdcurves.kernels.lanes import (
     as_words,
     halves,
     packed,
-    short_polynomial,
+    polynomial,
     signed_value,
     spread,
     sqrt,
@@ -97,7 +97,7 @@ def _radius(words: Words) -> Singles:
     scaled = as_words(signed_value(words >> 1) + 0.5) + (_SINGLE_ONE - _SINGLE_ROOT_HALF)
     exponent = signed_value(scaled >> 23) - (127 + 31)
     rest = as_singles((scaled & (2**23 - 1)) + _SINGLE_ROOT_HALF) - 1.0
-    return sqrt(rest * short_polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent)
+    return sqrt(rest * polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent)
 
 
 @inline
@@ -123,7 +123,7 @@ def fill_normal(generator: Pointer, out: Pointer, count: int, fine: bool = False
         radius = as_singles(as_words(_radius(words)) ^ (words << 31))
         angle = signed_value(as_words(for_angle)) * 2.0**-32
         square = angle * angle
-        cos, sin = short_polynomial(square, _COS), angle * short_polynomial(square, _SIN)
+        cos, sin = polynomial(square, _COS), angle * polynomial(square, _SIN)
         _store_doubled(out, start, radius * cos, for_angle, fine)
         _store_doubled(out, start + 2 * WIDTH, radius * sin, for_radius, fine)
 

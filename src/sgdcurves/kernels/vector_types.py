@@ -85,7 +85,13 @@ def _define_operators() -> None:
 
     real = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
     logical = {"and": "and_", "or": "or_"}
-    integer = logical | {"add": "add", "xor": "xor", "lshift": "shl", "rshift": "lshr"}
+    integer = logical | {
+        "add": "add",
+        "sub": "sub",
+        "xor": "xor",
+        "lshift": "shl",
+        "rshift": "lshr",
+    }
     for vector in LANES, SINGLES:
         for name, code in real.items():
             _define(with_in_place(name), vector, vector, emitter(code, flags=["contract"]))
