@@ -9,7 +9,6 @@ from numba.extending import intrinsic
 
 from sgdcurves.kernels.vector_types import (
     BITS,
-    INDEX,
     LANES,
     MASK,
     SINGLES,
@@ -70,22 +69,6 @@ def halves(typing: Any, singles: Any) -> Any:
         return context.make_tuple(builder, pair, wide)
 
     return pair(SINGLES), emit
-
-
-@intrinsic
-def permuted(typing: Any, vector: Any, order: Any) -> Any:
-    """Lane i is the lane of `vector` that byte i of the integer `order` names."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        small = builder.bitcast(values[1], ir.VectorType(ir.IntType(8), WIDTH))
-        sources = builder.zext(small, context.get_value_type(BITS))
-        result = values[0]
-        for i in range(WIDTH):
-            chosen = builder.extract_element(values[0], builder.extract_element(sources, INDEX(i)))
-            result = builder.insert_element(result, chosen, INDEX(i))
-        return result
-
-    return LANES(LANES, types.int64), emit
 
 
 def _reduction(combine: Any) -> Any:

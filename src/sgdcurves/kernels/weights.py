@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sgdcurves.kernels.inputs import Spectrum, draw_input, split_students
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.kernels.lanes import lane, lane_numbers, max_across, packed, permuted, spread, where
+from sgdcurves.kernels.lanes import lane, lane_numbers, max_across, packed, spread, where
 from sgdcurves.kernels.linear import add_multiple, dot, listed_dots, listed_updates, mix
 from sgdcurves.kernels.memory import (
     Pointer,
@@ -32,7 +32,7 @@ from sgdcurves.kernels.rule import (
     call_sampler,
     call_signal,
 )
-from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT
+from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT, moved
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
 from sgdcurves.kernels.vector_math import maximum
 from sgdcurves.kernels.vector_types import WIDTH
@@ -235,7 +235,7 @@ def _within_reach(fields: Pointer, size: int, reach: float, found: Pointer, valu
     lowest, count = max_across(tops) - reach, 0
     for i in range(0, size, WIDTH):
         near = packed((load(fields, i) >= lowest) & (lane_numbers() < size - i))
-        store(found, count, permuted(lane_numbers() + i, TO_FRONT[near]))
-        store(values, count, permuted(load(fields, i), TO_FRONT[near]))
+        store(found, count, moved(lane_numbers() + i, TO_FRONT[near]))
+        store(values, count, moved(load(fields, i), TO_FRONT[near]))
         count += HOW_MANY[near]
     return count

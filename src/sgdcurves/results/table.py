@@ -3,7 +3,10 @@
 import re
 from typing import Any
 
+import numpy as np
 import xarray as xr
+
+from sgdcurves.results.build import axes_of
 
 # A spreadsheet runs a cell that begins so as a formula.
 _FORMULA = re.compile(r"\s*[=+\-@]|\t")
@@ -12,6 +15,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 def to_csv(result: xr.Dataset) -> str:
     """One row for each seed and α. An unfinished result has a column `partial`."""
+    result = _flattened(result)
     dims = sorted(result.dims, key=lambda name: name == "alpha")
     frame = result.to_dataframe(dim_order=dims) if dims else result.to_pandas().to_frame().T
     if result.attrs.get("partial"):
@@ -20,6 +24,20 @@ def to_csv(result: xr.Dataset) -> str:
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].map(_as_text)
     return frame.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+
+
+def _flattened(result: xr.Dataset) -> xr.Dataset:
+    """Each entry of Q and M as a column of its own, such as M_0_1."""
+    columns = {}
+    matrices = [name for name in ("Q", "M") if name in result and "student" in result[name].dims]
+    for name in matrices:
+        matrix = result[name].transpose(..., *axes_of(name, 2), missing_dims="ignore").variable
+        if matrix.dims[-2:] != axes_of(name, 2):
+            return result
+        for i, j in np.ndindex(matrix.shape[-2:]):
+            if name == "M" or i <= j:
+                columns[f"{name}_{i}_{j}"] = matrix.dims[:-2], matrix.values[..., i, j]
+    return result.drop_vars(matrices).assign(columns)
 
 
 def _as_text(cell: Any) -> Any:

@@ -18,14 +18,13 @@ from sgdcurves.kernels.lanes import (
     lane_numbers,
     max_across,
     packed,
-    permuted,
     running_sum,
     spread,
     where,
 )
 from sgdcurves.kernels.memory import Pointer, load, shifted, store, vectors
 from sgdcurves.kernels.rule import BATCH, BATCH_ROOM, Request, draw_every_example, sampler
-from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT
+from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT, moved
 from sgdcurves.kernels.variates import OVERRUN, fill_normal, uniform_pair
 from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, total
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
@@ -91,10 +90,10 @@ def _collect(
             else:
                 kept, final, waits = _narrow(u, classes, gap), u[classes - 1], spread(1.0)
             order, waited = TO_FRONT[kept], running_sum(waits)
-            store(examples, count, permuted(last + waited, order))
+            store(examples, count, moved(last + waited, order))
             for a in range(classes - 1):
-                store(request.fields, a * BATCH_ROOM + count, permuted(u[a], order))
-            store(request.fields, (classes - 1) * BATCH_ROOM + count, permuted(final, order))
+                store(request.fields, a * BATCH_ROOM + count, moved(u[a], order))
+            store(request.fields, (classes - 1) * BATCH_ROOM + count, moved(final, order))
             count += HOW_MANY[kept]
             last += lane(waited, WIDTH - 1)
     # Waiting times have no memory, so what was drawn past the end can be dropped.
