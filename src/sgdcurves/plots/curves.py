@@ -11,7 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
+from sgdcurves.analysis.fit import Fit
 from sgdcurves.errors import InputError
+from sgdcurves.plots.fit import plot_fit
 from sgdcurves.plots.gap_profile import plot_gap_profile
 from sgdcurves.plots.overlaps import PANELS, draw_overlaps
 from sgdcurves.plots.style import (
@@ -45,7 +47,7 @@ _FIRST_PASS: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": ":
 
 
 def plot(
-    *results: xr.Dataset,
+    *results: Any,
     quantities: str | Sequence[str] | None = None,
     axes: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
@@ -57,11 +59,13 @@ def plot(
     carries its slope, and is faint where it is not yet within 5% of the exact theory.
 
     Args:
-        results: Results of `simulate`, `solve` or `asymptote`; or one of `gap_profile`.
+        results: Results of `simulate`, `solve` or `asymptote`; or one of `gap_profile` or `fit`.
         quantities: The variables to draw, a panel for each; by default, the main ones. "M" and
             "Q" are the first seed's overlaps over time, and "M map" its last M as a heat map.
         axes: Your own axes, one for each quantity. The legend then goes inside the first.
     """
+    if len(results) == 1 and isinstance(results[0], Fit):
+        return plot_fit(results[0])
     if len(results) == 1 and "scaled_gap" in getattr(results[0], "dims", ()):
         return plot_gap_profile(results[0], None if axes is None else _own_axes(axes, 4))
     names = _chosen_quantities(results, quantities)

@@ -1,0 +1,192 @@
+"""Speed and memory, as ratios to plain loops timed in the same run. It takes about five minutes.
+
+    python benchmarks/speed.py [PART ...]      where a part is speed, threads or growth
+
+Every timed run is checked against the exact theory, and the exit status says whether all agreed.
+"""
+
+import importlib.util
+import json
+import resource
+import subprocess
+import sys
+import time
+from typing import Any, NamedTuple
+
+import baselines
+import numpy as np
+
+import sgdcurves as sg
+from sgdcurves.kernels.variates import Stream, draw_normal, generators
+
+MAIN, COMMITTEE = sg.Softmax(3, 500), sg.Committee(8, 4, 1000, 1e-3, init="teacher-span")
+SPECTRUM = sg.Softmax(3, 200, spectrum=sg.power_spectrum(200, 1))
+
+
+class Case(NamedTuple):
+    name: str
+    model: Any
+    lr: float
+    until: float
+    seeds: int
+    target: int
+    options: tuple = ()
+
+
+CASES = [
+    Case("softmax, K = 3, dim = 500, 8 seeds, α = 1e6", MAIN, 1, 1e6, 8, 1400),
+    Case("the same, one seed", MAIN, 1, 1e6, 1, 170),
+    Case(
+        "weights, no skipping, α = 1e4",
+        MAIN,
+        1,
+        1e4,
+        1,
+        5,
+        (("engine", "weights"), ("skip", False)),
+    ),
+    Case("K = 20, dim = 200, 6 seeds, α = 1e5", sg.Softmax(20, 200), 1, 1e5, 6, 15),
+    Case("K = 100, dim = 200, 6 seeds, α = 1e5", sg.Softmax(100, 200), 1, 1e5, 6, 15),
+    Case("K = 3, dim = 200, β = 1, η = 0.5, 6 seeds, α = 1e5", SPECTRUM, 0.5, 1e5, 6, 10),
+    Case("committee, p = 8, k = 4, dim = 1000, 8 seeds, α = 1e4", COMMITTEE, 8, 1e4, 8, 160),
+    Case("the same, one seed", COMMITTEE, 8, 1e4, 1, 15),
+]
+
+
+def baseline_seconds(model):
+    if isinstance(model, sg.Committee):
+        shape = model.students, model.teachers, model.dim
+        return baselines.seconds_per_example(baselines.compiled_committee, *shape)
+    return baselines.seconds_per_example(baselines.compiled_softmax, model.classes, model.dim)
+
+
+def seconds_per_normal():
+    state, out, times = generators([0], Stream.EXAMPLES), np.empty(2**15), []
+    for _ in range(200):
+        start = time.perf_counter()
+        draw_normal(state, out)
+        times.append(time.perf_counter() - start)
+    return min(times) / out.size
+
+
+def normals_per_example(case, runs):
+    """The fewest that the engine could draw, with the skipped share estimated from the law."""
+    learner = case.model._learner(sg.SGD(case.lr), bool(runs.skip))
+    kept = learner.kept_share(np.linspace(0, case.until, 1001)[1:]).mean()
+    chain = learner.teachers + learner.free_students + 1
+    return kept * (chain if runs.engine == "overlaps" else learner.dim)
+
+
+def miss(runs, model, sgd):
+    """How far the mean over the seeds and the last decade lies from the theory."""
+    late = runs.sel(alpha=slice(runs.alpha[-1] / 10, None))
+    deviation = sg.compare(late, sg.solve(model, sgd, at=late.alpha)).deviation
+    return abs(deviation.mean("alpha")).max().item()
+
+
+def speed():
+    print("| Case | Baseline, ns | Ours, ns | Times as fast | Target | Limit | Off the theory |")
+    print("|---|---|---|---|---|---|---|")
+    normal, misses = seconds_per_normal(), []
+    for case in CASES:
+        sgd, options = sg.SGD(case.lr), dict(case.options)
+        for engine in case.model._support.engines[case.model is SPECTRUM :]:  # compile
+            sg.simulate(case.model, sgd, at=[0.1], seeds=1, **options | {"engine": engine})
+        before, start = baseline_seconds(case.model), time.process_time()
+        runs = sg.simulate(case.model, sgd, case.until, seeds=case.seeds, threads=1, **options)
+        ours = (time.process_time() - start) / (case.seeds * case.until * case.model.dim)
+        theirs = min(before, baseline_seconds(case.model))
+        limit = theirs / (normal * normals_per_example(case, runs))
+        misses.append(miss(runs, case.model, sgd))
+        print(
+            f"| {case.name} | {theirs * 1e9:,.0f} | {ours * 1e9:.3g} | {theirs / ours:,.1f} "
+            f"| {case.target:,} | {limit:,.0f} | {misses[-1]:.1%} |",
+            flush=True,
+        )
+    loops = {"NumPy": baselines.numpy_softmax}
+    if importlib.util.find_spec("torch"):
+        loops["PyTorch"] = baselines.torch_softmax
+    compiled = baseline_seconds(MAIN)
+    for name, loop in loops.items():
+        ratio = compiled / (slow := baselines.seconds_per_example(loop, 3, 500, steps=5000))
+        cells = f"{compiled * 1e9:,.0f} | {slow * 1e9:,.0f} | {ratio:.2g} | | |"
+        print(f"| a plain {name} loop, K = 3, dim = 500 | {cells} |")
+    return max(misses) < 0.05
+
+
+def in_children(*jobs):
+    """Run each job in a process of its own, all at once, and return what they measured."""
+    command = [sys.executable, __file__, "child"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    children = [subprocess.Popen([*command, json.dumps(job)], **pipes) for job in jobs]
+    for one in children:
+        one.stdout.readline()  # it has compiled
+    for one in children:
+        one.stdin.close()
+    found = [json.loads(one.stdout.read()) for one in children]
+    assert all(one.wait() == 0 for one in children)
+    return found
+
+
+def child(job):
+    if job == "baseline":
+        rng = np.random.default_rng(0)
+
+        def work(size):
+            return baselines.compiled_softmax(3, 500, int(1 + 1e6 * size), rng)
+    else:
+        model, sgd = sg.Softmax(job.pop("classes"), job.pop("dim")), sg.SGD(1)
+        engine = job.pop("engine", "overlaps")
+
+        def work(size):
+            return sg.simulate(model, sgd, **job | ({} if size else {"until": 1e-6}), engine=engine)
+
+    work(0)
+    print(flush=True)
+    sys.stdin.read()
+    wall, cpu = time.perf_counter(), time.process_time()
+    runs = work(1)
+    found = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+    found["mb"] = peak_megabytes()
+    print(json.dumps(found | {"miss": 0 if job == "baseline" else miss(runs, model, sgd)}))
+
+
+def peak_megabytes():
+    if sys.platform == "linux":  # there, getrusage counts the parent's memory too
+        with open("/proc/self/status") as status:  # noqa: PTH123
+            return next(int(line.split()[1]) for line in status if "VmHWM" in line) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def threads():
+    job = {"classes": 3, "dim": 500, "until": 1e5, "seeds": 16}
+    (one,), (two,) = (in_children(job | {"threads": count}) for count in (1, 2))
+    (alone,), together = in_children("baseline"), in_children("baseline", "baseline")
+    gain = 2 * alone["wall"] / max(found["wall"] for found in together)
+    print(f"Two threads gain {one['wall'] / two['wall']:.2f}; two baselines gain {gain:.2f}.")
+    return max(one["miss"], two["miss"]) < 0.05
+
+
+def growth():
+    start = {"classes": 3, "dim": 500, "until": 1e4, "seeds": 8, "threads": 1}
+    in_children(start | {"until": 1}, start | {"classes": 30, "until": 1, "engine": "weights"})
+    (first,) = in_children(start)
+    print("| Ten times the | CPU time grows | Peak memory, MB |\n|---|---|---|")
+    print(f"| (K = 3, dim = 500, α = 1e4, 8 seeds) | 1 | {first['mb']:.0f} |")
+    misses = [first["miss"]]
+    for name in "dim", "until", "classes", "seeds":
+        job = start | {name: 10 * start[name]}
+        auto = sg.simulate(sg.Softmax(job["classes"], job["dim"]), sg.SGD(1), at=[0], seeds=1)
+        (found,) = in_children(job | {"engine": auto.engine})
+        misses.append(found["miss"])
+        print(f"| `{name}` | {found['cpu'] / first['cpu']:.1f} | {found['mb']:.0f} |", flush=True)
+    return max(misses) < 0.05
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["child"]:
+        child(json.loads(sys.argv[2]))
+        sys.exit()
+    parts = {"speed": speed, "threads": threads, "growth": growth}
+    agreed = [parts[name]() for name in sys.argv[1:] or parts]
+    sys.exit(0 if all(agreed) else "A timed run disagreed with the theory by 5% or more.")

@@ -1,0 +1,49 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+import sgdcurves as sg
+from sgdcurves.papers.claims import claim, law_claims
+from sgdcurves.papers.reproduce import RECIPES
+
+
+def test_the_quick_reproduction(command, fashion_mnist):
+    assert command("reproduce", "--quick", "--out", "out").status == 0
+    claims = json.loads(Path("out/claims.json").read_text("utf-8"))
+    keys = {"name", "source", "predicted", "measured", "error", "tolerance", "holds"}
+    assert all(set(one) == keys for one in claims)
+    verdicts = [one["holds"] for one in claims]
+    assert verdicts.count(True) > 40
+    assert verdicts.count(None) > 0
+    # Of dozens of tests at three standard errors from a few seeds, two may fail by chance.
+    assert verdicts.count(False) <= 2
+    report = Path("out/report.html").read_text("utf-8")
+    assert len(re.findall('src="data:image/png', report)) == report.count("src=") == len(RECIPES)
+    for name in RECIPES:
+        assert Path(f"out/{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert "error" in sg.load("out/data/kuehn-fixed-rates/lr-3-runs.nc")
+    assert "--overwrite" in command("reproduce", "--quick", "--out", "out").err
+
+
+def test_a_wrong_law_fails_and_an_early_one_is_not_tested():
+    model, sgd = sg.Softmax(3, 500), sg.SGD(1)
+
+    def verdicts(until, simulated):
+        runs = sg.simulate(model, simulated, until)
+        found = sg.asymptote(model, sgd, until), sg.solve(model, sgd, until)
+        return [one.holds for one in law_claims("", "", runs, *found, ["error"])]
+
+    assert verdicts(1e4, sgd) == [True, True]
+    assert verdicts(1e4, sg.SGD(1, average=True)) == [False, False]
+    assert verdicts(10, sgd) == [None, None]
+
+
+def test_a_claim_is_allowed_three_standard_errors():
+    assert claim("", "", 1.0, [1.1, 1.3], 0.05).tolerance == 3 * np.std([1.1, 1.3], ddof=1) / 2**0.5
+    assert claim("", "", 1.0, [1.1, 1.1], 0.05).holds is False
+
+
+def test_an_unknown_figure_names_the_nearest(command):
+    assert "did you mean veiga-plateau" in command("reproduce", "veiga-plato").err
