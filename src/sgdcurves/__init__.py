@@ -11,7 +11,10 @@ from sgdcurves.version import __version__
 if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.compare import compare
+    from sgdcurves.analysis.diagnose import diagnose
+    from sgdcurves.analysis.fit import fit
     from sgdcurves.analysis.gap_profile import gap_profile
+    from sgdcurves.data.logs import read_log
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
     from sgdcurves.models.committee.model import Committee
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     from sgdcurves.models.softmax.model import Softmax, power_spectrum
     from sgdcurves.optimizer import SGD
     from sgdcurves.planning.plan import plan
-    from sgdcurves.plots.curves import plot
+    from sgdcurves.plots.plot import plot
     from sgdcurves.questions.asymptote import asymptote
     from sgdcurves.questions.simulate import simulate
     from sgdcurves.questions.solve import solve
@@ -44,6 +47,8 @@ __all__ = [
     "__version__",
     "asymptote",
     "compare",
+    "diagnose",
+    "fit",
     "gap_profile",
     "load",
     "phase",
@@ -51,6 +56,7 @@ __all__ = [
     "plot",
     "power_spectrum",
     "read_features",
+    "read_log",
     "save",
     "schedules",
     "simulate",
@@ -69,6 +75,9 @@ _HOMES = {
     "asymptote": "questions.asymptote",
     "compare": "analysis.compare",
     "gap_profile": "analysis.gap_profile",
+    "diagnose": "analysis.diagnose",
+    "fit": "analysis.fit",
+    "read_log": "data.logs",
     "load": "results.storage",
     "Committee": "models.committee.model",
     "Custom": "models.custom.model",
@@ -77,7 +86,7 @@ _HOMES = {
     "phase": "models.committee.phases",
     "power_spectrum": "models.softmax.model",
     "plan": "planning.plan",
-    "plot": "plots.curves",
+    "plot": "plots.plot",
     "read_features": "data.readers",
     "save": "results.storage",
     "simulate": "questions.simulate",

@@ -4,11 +4,12 @@ import contextlib
 import os
 import signal
 import sys
+import warnings
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import phase, plan, plot, run, sweep
+from sgdcurves.cli import embed, fit, phase, plan, plot, reproduce, run, sweep
 from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
@@ -19,19 +20,21 @@ app = App(
     help="How fast online SGD learns, and why: simulation, exact theory and late-time laws.",
     version=__version__,
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 app.command(run.app)
 app.command(plan.app)
-app.command(phase.phase)
-app.command(plot.plot)
-app.command(sweep.sweep)
+for command in embed.embed, fit.fit, phase.phase, plot.plot, reproduce.reproduce, sweep.sweep:
+    app.command(command)
 
 
 def execute(arguments: list[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        return app(arguments, exit_on_error=False, print_error=False) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = _note
+            return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         return _fail(f"{str(error).rstrip('.')} (see --help)", BAD_INPUT)
     except InputError as error:
@@ -58,6 +61,10 @@ def main() -> NoReturn:
         print("Interrupted.", file=sys.stderr, flush=True)
         sys.stdout.flush()
         os._exit(INTERRUPTED)  # a worker may be inside the compiler, and cannot be shut down
+
+
+def _note(message: Warning | str, *where: object, **details: object) -> None:
+    print("sgdcurves: note:", *str(message).split(), file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> int:

@@ -1,15 +1,17 @@
 """Checking a user's rows and labels, and numbering the classes."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves import checks
+from sgdcurves.data.chunks import chunks
 from sgdcurves.errors import InputError
+from sgdcurves.progress import Progress
 
 MAX_MAGNITUDE = 1e30
-_ROWS_PER_CHECK = 4096
 
 
 class Labelled(NamedTuple):
@@ -19,8 +21,12 @@ class Labelled(NamedTuple):
     y: NDArray[Any]
 
 
-def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
+def checked(x: Any, y: Any, prefix: str = "", progress: bool | None = None) -> Labelled:
     """Flatten images into rows, and refuse what cannot be learned from. Nothing is copied."""
+    for values, name in (x, "features"), (y, "labels"):
+        if np.ma.is_masked(values):  # as an array, it would show what lies under its mask
+            row = np.argwhere(values.mask)[0, 0]
+            raise InputError(f"row {row} of the {prefix}{name} (counted from 0) is masked; drop it")
     features, labels = _table(x, f"{prefix}features"), _labels(y, f"{prefix}labels")
     if len(features) != len(labels):
         raise InputError(
@@ -28,14 +34,15 @@ def checked(x: Any, y: Any, prefix: str = "") -> Labelled:
             "give one label for each row"
         )
     if features.dtype.kind == "f":
-        for start in range(0, len(features), _ROWS_PER_CHECK):
-            part = features[start : start + _ROWS_PER_CHECK]
-
-            for row, column in np.argwhere(~(np.abs(part) <= np.float64(MAX_MAGNITUDE)))[:1]:
+        shown = Progress(f"Checking the {prefix}features", progress)
+        for place, part in chunks(features, np.arange(len(features)), shown):
+            fine = np.abs(part) <= np.float32(MAX_MAGNITUDE)
+            if not fine.all():
+                row, column = np.argwhere(~fine)[0]
                 value = "NaN" if np.isnan(part[row, column]) else f"{part[row, column]:g}"
                 raise InputError(
-                    f"row {start + row} of the {prefix}features (counted from 0) has {value} in "
-                    f"column {column}; drop or mend that row"
+                    f"row {place.start + row} of the {prefix}features (counted from 0) has {value} "
+                    f"in column {column}; drop or mend that row"
                 )
     return Labelled(features, labels)
 
@@ -59,6 +66,9 @@ def chosen_classes(present: NDArray[Any], wanted: Any) -> NDArray[Any]:
 
 
 def _table(x: Any, name: str) -> NDArray[Any]:
+    if hasattr(x, "toarray"):
+        size = math.prod(x.shape) * x.dtype.itemsize
+        checks.memory(f"making the sparse {name} dense", size, "use fewer rows or columns")
     try:
         table = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
         if table.dtype.kind == "O":
@@ -74,7 +84,8 @@ def _table(x: Any, name: str) -> NDArray[Any]:
 
 def _labels(y: Any, name: str) -> NDArray[Any]:
     try:
-        labels = np.asarray(y)
+        # In a list of words, NumPy would turn a NaN into the word "nan".
+        labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     except ValueError:
         raise InputError(f"the {name} must be one value for each row") from None
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -86,7 +97,8 @@ def _labels(y: Any, name: str) -> NDArray[Any]:
         )
     if labels.dtype.kind in "OT":
         for row, label in enumerate(labels):
-            if not isinstance(label, str | bytes | int | float | np.generic) or label != label:
+            label = label.item() if getattr(label, "ndim", None) == 0 else label
+            if not isinstance(label, str | bytes | int | float) or label != label:
                 raise InputError(f"row {row} of the {name} (counted from 0) is missing; drop it")
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "S":

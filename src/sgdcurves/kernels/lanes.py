@@ -9,7 +9,6 @@ from numba.extending import intrinsic
 
 from sgdcurves.kernels.vector_types import (
     BITS,
-    INDEX,
     LANES,
     MASK,
     SINGLES,
@@ -31,14 +30,14 @@ def _conversion(instruction: str, target: Vector) -> Any:
     return intrinsic(define)
 
 
-def _call_llvm(builder: Any, name: str, vector: Any) -> Any:
+def _call_llvm(builder: Any, name: str, vector: Any, flags: tuple[str, ...] = ()) -> Any:
     size = 64 if vector.type.element == ir.DoubleType() else 32
     function = cgutils.get_or_insert_function(
         builder.module,
         ir.FunctionType(vector.type, [vector.type]),
         f"llvm.{name}.v{vector.type.count}f{size}",
     )
-    return builder.call(function, [vector])
+    return builder.call(function, [vector], fastmath=flags)
 
 
 def _llvm_function(name: str) -> Any:
@@ -72,20 +71,23 @@ def halves(typing: Any, singles: Any) -> Any:
     return pair(SINGLES), emit
 
 
-@intrinsic
-def permuted(typing: Any, vector: Any, order: Any) -> Any:
-    """Lane i is the lane of `vector` that byte i of the integer `order` names."""
+def _reduction(combine: Any) -> Any:
+    def define(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = values[0]
+            for distance in 4, 2, 1:
+                order = [i ^ distance for i in range(WIDTH)]
+                result = combine(builder, result, shuffle(builder, result, result, order))
+            return result
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        small = builder.bitcast(values[1], ir.VectorType(ir.IntType(8), WIDTH))
-        sources = builder.zext(small, context.get_value_type(BITS))
-        result = values[0]
-        for i in range(WIDTH):
-            chosen = builder.extract_element(values[0], builder.extract_element(sources, INDEX(i)))
-            result = builder.insert_element(result, chosen, INDEX(i))
-        return result
+        return LANES(LANES), emit
 
-    return LANES(LANES, types.int64), emit
+    return intrinsic(define)
+
+
+# The sum of the lanes, and the largest of them, in every lane.
+sum_across = _reduction(lambda builder, a, b: builder.fadd(a, b))
+max_across = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 
 
 @intrinsic
@@ -158,12 +160,12 @@ def packed(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def rough_inverse_sqrt(typing: Any, value: Any) -> Any:
-    """1/√x in single precision, which is several times as fast."""
+    """1/√x to about single precision, by the processor's quick estimate if it has one."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         singles = ir.VectorType(ir.FloatType(), WIDTH)
-        narrow = _call_llvm(builder, "sqrt", builder.fptrunc(values[0], singles))
-        inverse = builder.fdiv(ir.Constant(singles, [1.0] * WIDTH), narrow)
+        narrow = _call_llvm(builder, "sqrt", builder.fptrunc(values[0], singles), ("fast",))
+        inverse = builder.fdiv(ir.Constant(singles, [1.0] * WIDTH), narrow, flags=["fast"])
         return builder.fpext(inverse, values[0].type)
 
     return LANES(LANES), emit
@@ -174,16 +176,15 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """Σ coefficients[i]·xⁱ by Estrin's scheme, whose steps overlap where Horner's would wait."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        power = values[0]
+        power, fused = values[0], ["contract"]
         scalars = cgutils.unpack_tuple(builder, values[1])
         terms = [widen(context, builder, scalar, types.float64, x) for scalar in scalars]
         while len(terms) > 1:
             paired = [
-                builder.fadd(low, builder.fmul(high, power, flags=["contract"]), flags=["contract"])
+                builder.fadd(low, builder.fmul(high, power, flags=fused), flags=fused)
                 for low, high in zip(terms[::2], terms[1::2], strict=False)
             ]
-            terms = paired + terms[2 * len(paired) :]
-            power = builder.fmul(power, power)
+            terms, power = paired + terms[2 * len(paired) :], builder.fmul(power, power)
         return terms[0]
 
     return x(x, coefficients), emit

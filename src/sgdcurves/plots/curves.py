@@ -12,11 +12,12 @@ from matplotlib.patches import Patch
 
 from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
 from sgdcurves.errors import InputError
-from sgdcurves.plots.gap_profile import plot_gap_profile
 from sgdcurves.plots.overlaps import PANELS, draw_overlaps
 from sgdcurves.plots.style import (
     COLOURS,
+    axis_label,
     literal,
+    own_axes,
     panels,
     plain_ticks,
     power_label,
@@ -26,12 +27,6 @@ from sgdcurves.plots.style import (
 from sgdcurves.results.build import check_result, settings_of
 from sgdcurves.results.labels import describe
 
-_AXIS_LABELS = {
-    "error": r"test error $\epsilon_g$",
-    "loss": r"test loss $\mathcal{L}_g$",
-    "alignment": r"alignment $D$",
-    "residual": r"residual $\Delta$",
-}
 _STYLES: dict[str, dict[str, Any]] = {
     "simulate": {"marker": "o", "markersize": 2.8, "linestyle": "none", "zorder": 3},
     "solve": {"linewidth": 1.1, "zorder": 4},
@@ -44,24 +39,8 @@ _BAND_OPACITY = 0.22
 _FIRST_PASS: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": ":"}
 
 
-def plot(
-    *results: xr.Dataset,
-    quantities: str | Sequence[str] | None = None,
-    axes: Axes | Sequence[Axes] | None = None,
-) -> Figure:
-    """Draw results together. Those with the same settings share a colour.
-
-    A simulation is its mean over the seeds, in a band from the lowest seed to the highest. A law
-    carries its slope, and is faint where it is not yet within 5% of the exact theory.
-
-    Args:
-        results: Results of `simulate`, `solve` or `asymptote`; or one of `gap_profile`.
-        quantities: The variables to draw, a panel for each; by default, the main ones. "M" and
-            "Q" are the first seed's overlaps over time, and "M map" its last M as a heat map.
-        axes: Your own axes, one for each quantity. The legend then goes inside the first.
-    """
-    if len(results) == 1 and "scaled_gap" in getattr(results[0], "dims", ()):
-        return plot_gap_profile(results[0])
+def plot_curves(*results: xr.Dataset, quantities: Any = None, axes: Any = None) -> Figure:
+    """Draw the results of the three questions, as `plot` describes."""
     names = _chosen_quantities(results, quantities)
     title, labels = describe(results)
     settings = list(dict.fromkeys(labels))
@@ -71,7 +50,7 @@ def plot(
         else _LONE_COLOURS[_question(result)]
         for result, label in zip(results, labels, strict=True)
     ]
-    figure, targets = panels(len(names)) if axes is None else _own_axes(axes, len(names))
+    figure, targets = panels(len(names)) if axes is None else own_axes(axes, len(names))
     for ax, name in zip(targets, names, strict=True):
         if name in PANELS and any("M" in result for result in results):
             draw_overlaps(ax, name, [result for result in results if "M" in result])
@@ -125,13 +104,6 @@ def _chosen_quantities(results: Sequence[xr.Dataset], wanted: Any) -> list[str]:
     return names
 
 
-def _own_axes(axes: Any, count: int) -> tuple[Figure, list[Axes]]:
-    targets = list(np.ravel(axes))
-    if len(targets) != count:
-        raise InputError(f"there are {count} quantities but {len(targets)} axes; name quantities")
-    return targets[0].figure, targets
-
-
 def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> None:
     timed = [(result.sel(alpha=result.alpha > 0), colour) for result, colour in drawn]
     laws = [pair for pair in timed if _question(pair[0]) == "asymptote"]
@@ -140,9 +112,7 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
     values = np.concatenate(means)
     # A few values at or below zero are an early alignment, or an error with no mistakes left.
     logarithmic = np.count_nonzero(values > 0) > 0.5 * np.isfinite(values).sum()
-    ax.set(
-        xscale="log", xlabel=time_axis(timed[0][0])[1], ylabel=_AXIS_LABELS.get(name, literal(name))
-    )
+    ax.set(xscale="log", xlabel=time_axis(timed[0][0])[1], ylabel=axis_label(name))
     if settings_of(timed[0][0], "model").get("kind") == "perceptron" and name == "alignment":
         ax.set_ylabel(r"alignment $\rho$")
     if logarithmic:

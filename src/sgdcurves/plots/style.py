@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -20,6 +21,12 @@ from sgdcurves.results.atomic import write_atomically
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#8C510A")
 ALPHA_LABEL = r"$\alpha$ = examples / dim"
+_AXIS_LABELS = {
+    "error": r"test error $\epsilon_g$",
+    "loss": r"test loss $\mathcal{L}_g$",
+    "alignment": r"alignment $D$",
+    "residual": r"residual $\Delta$",
+}
 _FORMATS = ("png", "pdf", "svg")
 
 
@@ -39,9 +46,21 @@ def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
+def own_axes(axes: Any, count: int) -> tuple[Figure, list[Axes]]:
+    targets = list(np.ravel(axes))
+    if len(targets) != count:
+        raise InputError(f"there are {count} quantities but {len(targets)} axes; name quantities")
+    return targets[0].figure, targets
+
+
+def axis_label(quantity: str) -> str:
+    return _AXIS_LABELS.get(quantity, literal(quantity))
+
+
 def set_title(figure: Figure, title: str) -> None:
     """A title that is wrapped to the figure's width."""
-    figure.suptitle(literal(textwrap.fill(title, int(12 * figure.get_figwidth()))), fontsize=10)
+    whole = title.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
+    figure.suptitle(literal(textwrap.fill(whole, int(12 * figure.get_figwidth()))), fontsize=10)
 
 
 def time_axis(result: Any) -> tuple[Any, str]:

@@ -15,10 +15,19 @@ from matplotlib.figure import Figure
 
 from sgdcurves.analysis.compare import mean_and_stderr, quantities_of
 from sgdcurves.errors import InputError
-from sgdcurves.plots.curves import _AXIS_LABELS, _own_axes, plot
-from sgdcurves.plots.style import ALPHA_LABEL, COLOURS, literal, panels, plain_ticks, set_title
+from sgdcurves.plots.curves import plot_curves
+from sgdcurves.plots.style import (
+    ALPHA_LABEL,
+    COLOURS,
+    axis_label,
+    literal,
+    own_axes,
+    panels,
+    plain_ticks,
+    set_title,
+)
 from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.results.labels import _short, describe
+from sgdcurves.results.labels import describe, in_short
 
 _MOST_PANELS, _MOST_TICKS = 12, 12
 _SHADES = colors.ListedColormap(colormaps["viridis"](np.linspace(0, 0.92, 256)))  # no pale yellow
@@ -43,7 +52,7 @@ def plot_sweep(
             for i, point in enumerate(split_points(result))
             if failed is None or not failed.values.flat[i]
         ]
-        figure = plot(*points, quantities=quantities, axes=axes)
+        figure = plot_curves(*points, quantities=quantities, axes=axes)
     count = sum(int(failed.sum()) for failed in hidden if failed is not None)
     if count and axes is None:
         title = figure.get_suptitle().replace(r"\$", "$")
@@ -115,18 +124,18 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
     places = [dict(zip(others, at, strict=True)) for at in np.ndindex(*others.values())]
     views = [(name, place) for name in names for place in (places if apart else [{}])]
     columns = list(others.values())[-1] if apart and len(others) > 1 else None
-    figure, targets = panels(len(views), columns) if axes is None else _own_axes(axes, len(views))
+    figure, targets = panels(len(views), columns) if axes is None else own_axes(axes, len(views))
     positions, scale = _colour_scale(result[shaded].values)
     means = {name: mean_and_stderr(result[name])[0].sel(alpha=result.alpha > 0) for name in names}
     for ax, (name, place) in zip(targets, views, strict=True):
         _draw_curves(ax, means[name], place, shaded, scale.to_rgba(positions))
-        ax.set(xlabel=ALPHA_LABEL, ylabel=_AXIS_LABELS.get(name, literal(name)))
-        words = (f"{dim} = {_short(result[dim][i].item())}" for dim, i in place.items())
+        ax.set(xlabel=ALPHA_LABEL, ylabel=axis_label(name))
+        words = (f"{dim} = {in_short(result[dim][i].item())}" for dim, i in place.items())
         ax.set_title(literal(", ".join(words)), fontsize=9)
     bar = figure.colorbar(scale, ax=targets, label=literal(shaded), aspect=30)
     if positions.size <= _MOST_TICKS or result[shaded].dtype.kind not in "fi":
         step = math.ceil(positions.size / _MOST_TICKS)
-        labels = [literal(_short(value)) for value in result[shaded].values[::step].tolist()]
+        labels = [literal(in_short(value)) for value in result[shaded].values[::step].tolist()]
         bar.set_ticks(positions[::step].tolist(), labels=labels)
         bar.minorticks_off()
     elif isinstance(scale.norm, colors.LogNorm) and positions.max() < 1000 * positions.min():

@@ -105,7 +105,7 @@ def checked_setup(model: Model, sgd: SGD, until: Any, at: Any, engine: Any, skip
 
 def thread_count(threads: Any) -> int:
     """The `threads` argument: by default, all cores."""
-    return _cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
+    return cores() if threads is None else checks.count("threads", threads, least=1, most=4096)
 
 
 def divergence(diverged: dict[int, int], dim: int) -> str:
@@ -124,7 +124,7 @@ def _examples(alpha: Floats, dim: int, batch: int) -> NDArray[np.int64]:
     return batch * np.rint(alpha * dim / batch).astype(np.int64)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

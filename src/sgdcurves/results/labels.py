@@ -21,12 +21,15 @@ _MINOR = {
 
 
 def describe(results: Sequence[xr.Dataset]) -> tuple[str, list[str]]:
-    """What all the results share, and for each one what sets it apart."""
+    """What all the results share, and for each one what sets it apart, or its own `label`."""
     all_settings = [settings_of(result, "model") | settings_of(result, "sgd") for result in results]
     first = all_settings[0]
     shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
     own = [{key: one[key] for key in one if key not in shared} for one in all_settings]
-    return in_words({key: first[key] for key in first if key in shared}), list(map(_words, own))
+    labels = [
+        str(one.attrs.get("label", _words(its))) for one, its in zip(results, own, strict=True)
+    ]
+    return in_words({key: first[key] for key in first if key in shared}), labels
 
 
 def in_words(settings: dict[str, Any]) -> str:
@@ -36,20 +39,20 @@ def in_words(settings: dict[str, Any]) -> str:
 
 def _words(settings: dict[str, Any]) -> str:
     return ", ".join(
-        str(value) if key == "kind" else f"{key} = {_short(value)}"
+        str(value) if key == "kind" else f"{key} = {in_short(value)}"
         for key, value in settings.items()
     )
 
 
-def _short(value: Any) -> str:
+def in_short(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, dict) and value.get("kind") == "Overlaps":
         return "given overlaps"
     if isinstance(value, dict):
-        arguments = (_short(item) for key, item in value.items() if key != "kind")
+        arguments = (in_short(item) for key, item in value.items() if key != "kind")
         return f"{value.get('kind', '')}({', '.join(arguments)})"
     if isinstance(value, list | tuple):
         listed = value if len(value) <= 4 else [value[0], "...", value[-1]]
-        return f"[{', '.join(map(_short, listed))}]"
+        return f"[{', '.join(map(in_short, listed))}]"
     return str(value)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sgdcurves import checks
 from sgdcurves.errors import InputError
-from sgdcurves.results.labels import _short
+from sgdcurves.results.labels import in_short
 
 # The names in a result that are also keys somewhere in a sweep's tables.
 _TAKEN = {"alpha", "seed", "Q", "M"}
@@ -60,6 +60,6 @@ def _labels(path: tuple[str, ...], values: list[Any]) -> list[Any]:
 
 def _in_words(value: Any) -> str:
     if not isinstance(value, dict):
-        return _short(value)
+        return in_short(value)
     listed = ", ".join(f"{key}={_in_words(item)}" for key, item in value.items() if key != "kind")
     return f"{value['kind']}({listed})" if "kind" in value else listed

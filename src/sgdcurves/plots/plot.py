@@ -1,0 +1,40 @@
+"""The one function that draws every kind of result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sgdcurves.analysis.fit import Fit
+from sgdcurves.plots.curves import plot_curves
+from sgdcurves.plots.fit import plot_fit
+from sgdcurves.plots.gap_profile import plot_gap_profile
+from sgdcurves.plots.style import own_axes
+from sgdcurves.plots.sweep import plot_sweep
+
+
+def plot(
+    *results: Any,
+    quantities: str | Sequence[str] | None = None,
+    axes: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw results together. Those with the same settings share a colour.
+
+    A result's attribute `label`, if you set one, names it in the legend in place of its settings.
+
+    A simulation is its mean over the seeds, in a band from the lowest seed to the highest. A law
+    carries its slope, and is faint where it is not yet within 5% of the exact theory.
+
+    Args:
+        results: Results of `simulate`, `solve` or `asymptote`; or one of `sweep`, `gap_profile` or `fit`.
+        quantities: The variables to draw, a panel for each; by default, the main ones. "M" and
+            "Q" are the first seed's overlaps over time, and "M map" its last M as a heat map.
+        axes: Your own axes, one for each quantity. The legend then goes inside the first.
+    """
+    if len(results) == 1 and isinstance(results[0], Fit):
+        return plot_fit(results[0])
+    if len(results) == 1 and "scaled_gap" in getattr(results[0], "dims", ()):
+        return plot_gap_profile(results[0], None if axes is None else own_axes(axes, 4))
+    swept = any("swept" in getattr(result, "attrs", ()) for result in results)
+    return (plot_sweep if swept else plot_curves)(*results, quantities=quantities, axes=axes)
