@@ -35,7 +35,7 @@ def test_torch_lr_and_epochs_mean_what_they_do_in_the_library(run):
     [
         ("nan.npz", "row 5"),
         ("single.npz", "single class"),
-        ("short.npz", "294 rows of features but 300 labels"),
+        ("short.npz", "(294, 11) but 'y' has (300,)"),
         ("blobs.npz --lr -1", "positive"),
         ("blobs.npz --lr nan", "finite"),
         ("blobs.npz --torch-lr inf", "finite"),

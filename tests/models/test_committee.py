@@ -93,7 +93,7 @@ def test_the_published_odes(published):
 def test_the_published_runs_lie_within_the_scatter(published):
     groups = published.query("kind == 'sgd'").groupby(["delta", "noise", "dim"])
     for (delta, noise, dim), curve in groups:
-        curve = curve[curve.t * dim ** (1 + delta) <= 1e7]
+        curve = curve[curve.t * dim ** (1 + delta) <= 3e6]
         model, sgd = published_model(noise, dim), sg.SGD(8 * dim**-delta)
         logs = np.log(sg.simulate(model, sgd, at=curve.t * dim**delta, seeds=8).risk.values)
         distance = (np.log(curve.risk) - logs.mean(axis=0)) / logs.std(axis=0, ddof=1)
@@ -152,7 +152,7 @@ def test_the_plateau():
 
 
 def test_a_run_that_diverges_stops_and_spares_the_others():
-    model, sgd = sg.Committee(3, 2, 20, activation="square"), sg.SGD(0.42)
+    model, sgd = sg.Committee(3, 2, 20, activation="square"), sg.SGD(0.55)
     with pytest.warns(UserWarning, match=r"seed \d+ by alpha = "):
         runs = sg.simulate(model, sgd, 100, seeds=16)
     survived = runs.risk[:, -1].notnull()

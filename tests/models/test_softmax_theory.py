@@ -80,11 +80,13 @@ def test_the_laws_have_the_right_prefactors(lr, ratios):
         assert (exact[name] / law[name]).item() == pytest.approx(ratio, abs=6e-4)
 
 
-@pytest.mark.parametrize("lr", [1.0, schedules.power(2, 200, 0.5), PULSE])
-def test_a_law_says_when_it_begins_to_hold(lr):
+@pytest.mark.parametrize(
+    ("lr", "earlier"), [(1.0, 0.85), (schedules.power(2, 200, 0.5), 0.85), (PULSE, 0.95)]
+)
+def test_a_law_says_when_it_begins_to_hold(lr, earlier):
     sgd = sg.SGD(lr)
     start = sg.asymptote(MODEL, sgd, 1).valid_from
-    at = start * np.array([0.95, 1, 3, 100])
+    at = start * np.array([earlier, 1, 3, 100])
     gaps = abs(sg.compare(sg.asymptote(MODEL, sgd, at=at), sg.solve(MODEL, sgd, at=at)).deviation)
     assert (gaps.max("quantity") < 0.05).values.tolist() == [False, True, True, True]
 

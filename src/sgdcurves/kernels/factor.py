@@ -1,7 +1,7 @@
 """Updates of a lower-triangular factor L, stored row by row with a run in each lane."""
 
 from sgdcurves.kernels.jit import inline
-from sgdcurves.kernels.lanes import as_bits, as_lanes, spread
+from sgdcurves.kernels.lanes import as_bits, as_lanes, spread, sqrt
 from sgdcurves.kernels.memory import Pointer
 from sgdcurves.kernels.vector_math import inverse_sqrt
 from sgdcurves.kernels.vector_types import Lanes
@@ -55,12 +55,12 @@ def add_column(factor: Pointer, size: int, column: Pointer) -> None:
         diagonal, entry = factor[j * size + j] + 1e-100, column[j]
         weighted = weight * entry
         squared = diagonal * diagonal + weighted * entry
-        # A square root is slow, and its quick estimate needs single precision's range.
-        into_range = _rough_root_of_ratio(spread(1.0), squared)
-        inverse = inverse_sqrt(squared * into_range * into_range) * into_range
-        factor[j * size + j] = squared * inverse
+        reciprocal = 1.0 / squared  # before the root, which would hold up the divider
+        length = sqrt(squared)
+        factor[j * size + j] = length
         if j + 1 < size:
             scale = _rough_root_of_ratio(weight, squared)
+            inverse = length * reciprocal
             cos, sin = diagonal * inverse, weighted * inverse
             keep, lose = diagonal * scale, entry * scale
             for i in range(j + 1, size):
@@ -68,7 +68,7 @@ def add_column(factor: Pointer, size: int, column: Pointer) -> None:
                 factor[i * size + j] = cos * old + sin * other
                 column[i] = keep * other - lose * old
             unscale = as_lanes(2 * _ONE - as_bits(scale))
-            weight = weight * unscale * unscale / squared
+            weight = weight * unscale * unscale * reciprocal
 
 
 @inline

@@ -92,12 +92,18 @@ def uniform_pair(generator: Pointer) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _radius(words: Words) -> Singles:
-    """√(−2 log U) for U from the top 31 bits of each word. It reaches 6.6."""
+def _minus_two_log(words: Words) -> Singles:
+    """−2 log U for U from the top 31 bits of each word. It reaches 6.6²."""
     scaled = as_words(signed_value(words >> 1) + 0.5) + (_SINGLE_ONE - _SINGLE_ROOT_HALF)
     exponent = signed_value(scaled >> 23) - (127 + 31)
     rest = as_singles((scaled & (2**23 - 1)) + _SINGLE_ROOT_HALF) - 1.0
-    return sqrt(rest * polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent)
+    return rest * polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent
+
+
+@inline
+def exponential_pair(generator: Pointer) -> tuple[Lanes, Lanes]:
+    """Exponential variates of mean two, in single precision."""
+    return halves(_minus_two_log(as_words(random_bits(generator))))
 
 
 @inline
@@ -120,7 +126,7 @@ def fill_normal(generator: Pointer, out: Pointer, count: int, fine: bool = False
     for start in range(0, count, OVERRUN):
         for_radius, for_angle = random_bits(generator), random_bits(generator)
         words = as_words(for_radius)
-        radius = as_singles(as_words(_radius(words)) ^ (words << 31))
+        radius = as_singles(as_words(sqrt(_minus_two_log(words))) ^ (words << 31))
         angle = signed_value(as_words(for_angle)) * 2.0**-32
         square = angle * angle
         cos, sin = polynomial(square, _COS), angle * polynomial(square, _SIN)
@@ -137,19 +143,20 @@ def fill_chi_square(generator: Pointer, out: Pointer, count: int, freedom: int) 
     fill_normal(generator, out, count)
     shape, spare = freedom / 2 - 1 / 3, shifted(out, count + OVERRUN - count % WIDTH)
     step = 1 / math.sqrt(9 * abs(shape))
-    for pair in range(0, count, 2 * WIDTH):
-        uniforms = uniform_pair(generator)
-        for start, uniform in (pair, uniforms[0]), (pair + WIDTH, uniforms[1]):
-            normal = load(out, start)
-            if freedom < 2:
-                store(out, start, freedom * normal * normal)
-                continue
-            result = _gamma(shape, step * normal, uniform)
+    if freedom < 2:
+        for start in range(0, count, WIDTH):
+            store(out, start, freedom * load(out, start) * load(out, start))
+        return
+    for start in range(0, count, 2 * WIDTH):
+        first, second = uniform_pair(generator)
+        for place in range(start, start + 2 * WIDTH, WIDTH):
+            result = _gamma(shape, step * load(out, place), first)
             while packed(result < 0.0):
                 fill_normal(generator, spare, WIDTH)
                 again = _gamma(shape, step * load(spare, 0), uniform_pair(generator)[0])
                 result = where(result < 0.0, again, result)
-            store(out, start, 2.0 * result)
+            store(out, place, 2.0 * result)
+            first = second
 
 
 @inline

@@ -70,7 +70,7 @@ def correlated_inputs(lab: Lab) -> Page:
     left = [(beta, 0.5) for beta in (0.0, 0.5, 1.0, 1.5)]
     right = [(1.0, lr) for lr in (2.0, 0.5, 0.1)]
     settings = {
-        f"beta {beta}, lr {lr}": (
+        f"beta {beta:g}, lr {lr:g}": (
             sg.Softmax(3, 200, spectrum=sg.power_spectrum(200, beta)),
             sg.SGD(lr),
         )
@@ -79,7 +79,7 @@ def correlated_inputs(lab: Lab) -> Page:
     found = lab.curves(settings, lab.size(1e5, 2e3))
     figure, axes = panels(2)
     for ax, points in zip(axes, (left, right), strict=True):
-        names = [f"beta {beta}, lr {lr}" for beta, lr in points]
+        names = [f"beta {beta:g}, lr {lr:g}" for beta, lr in points]
         shown = [result.assign_attrs(label=name) for name in names for result in found[name]]
         sg.plot(*shown, quantities="error", axes=ax)
     set_title(figure, "softmax, classes = 3, dim = 200, variances (10/(10 + i))^beta")
@@ -99,6 +99,7 @@ def class_counts(lab: Lab) -> Page:
         own = lab.curves(settings, lab.size(1e5, 3e2), seeds=6 if classes <= 20 else 2)
         results = (result for curves in own.values() for result in curves)
         sg.plot(*results, quantities=quantities, axes=axes[3 * row : 3 * row + 3])
+        axes[3 * row + 1].set_ylim(bottom=0.01)  # below, the start's own overlap shows
         axes[3 * row + 1].set_title(f"{classes} classes, dim = 200", fontsize=10)
         found |= own
     caption = "More classes delay the law. There are 6 seeds up to 20 classes, and 2 above."

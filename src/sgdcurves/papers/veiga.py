@@ -145,6 +145,8 @@ def perfect_learning(lab: Lab) -> Page:
                 )
             )
         scaling.set(xlabel="dim", ylabel="final risk")
+        scaling.set_xticks(dims, map(str, dims))
+        scaling.xaxis.minorticks_off()
         scaling.legend(fontsize=7, frameon=False)
     data = {f"delta {a} noise {b} dim {c}": result for (a, b, c), result in runs.items()}
     return Page("The final risk is the mean over the second half of the run.", figure, data, claims)
@@ -153,17 +155,21 @@ def perfect_learning(lab: Lab) -> Page:
 def cost_in_steps(lab: Lab) -> Page:
     """What a smaller rate costs in steps."""
     dim, deltas = lab.size(1000, 100), (0, 1 / 4, 3 / 8, 1 / 2)
-    runs = lab.simulate({delta: _job(delta, dim, 1e-3, lab.size(1e4, 1e3)) for delta in deltas})
+    jobs = {delta: _job(delta, dim, 1e-3, lab.size(1e4, 1e3)) for delta in deltas}
+    runs = lab.simulate(jobs)
 
-    def time_to_fall(risk: Any, alpha: Any) -> float:
-        return float(
-            np.exp(np.interp(-np.log(5e-3), -np.log(np.minimum.accumulate(risk)), np.log(alpha)))
-        )
+    def time_to_fall(risk: xr.DataArray) -> float:
+        lowest = -np.log(np.minimum.accumulate(risk.values))
+        return float(np.exp(np.interp(-np.log(5e-3), lowest, np.log(risk.alpha))))
 
-    times = [[time_to_fall(risk, one.alpha) for risk in one.risk.values] for one in runs.values()]
-    found = slopes([dim**delta for delta in deltas[1:]], np.transpose(times[1:]))
-    name = "steps to a risk of 0.005: exponent in dim^delta"
-    claims = [claim(name, f"{PAPER}, time scales", 1, found, EXPONENT_TOLERANCE)]
+    small, factors = deltas[1:], [dim**delta for delta in deltas[1:]]
+    found = slopes(factors, np.transpose([list(map(time_to_fall, runs[d].risk)) for d in small]))
+    exact = slopes(factors, [time_to_fall(_solved(jobs[delta]).risk) for delta in small])
+    name, reached = (
+        "steps to a risk of 0.005: exponent in dim^delta",
+        abs(exact - 1) <= EXPONENT_TOLERANCE / 2,
+    )
+    claims = [claim(name, f"{PAPER}, time scales", 1, found, EXPONENT_TOLERANCE, reached)]
     figure = sg.plot(*(one.assign_attrs(label=f"delta = {delta}") for delta, one in runs.items()))
     data = {f"delta {delta}": result for delta, result in runs.items()}
     return Page("A lower floor takes dim^delta times as many steps.", figure, data, claims)
@@ -225,7 +231,7 @@ def gaussian_start(lab: Lab) -> Page:
     }
     runs, theory = lab.simulate(jobs), {dim: sg.solve(**job) for dim, job in jobs.items()}
     figure = sg.plot(*runs.values(), *theory.values())
-    set_title(figure, "committee, 8 students, 4 teachers, noise 0.001, lr = 8, seed 0")
+    set_title(figure, "8 students, 4 teachers, noise 0.001, lr = 8, seed 0")
 
     wide, at = (100, 1000, 10**4, 10**5), np.linspace(0, 10, 41)
     short = {

@@ -17,14 +17,15 @@ def schedule_csv(sgd: SGD, until: float, dim: int) -> str:
     jumps = bends[
         ~np.isclose(schedule(bends * (1 - 1e-9)), schedule(bends), rtol=_TOLERANCE, atol=0)
     ]
-    alpha = np.unique([*np.linspace(0, until, 4), *bends, *(jumps * (1 - 1e-9))])
+    alpha = np.unique([0, until, *bends, *(jumps * (1 - 1e-9))])
     while True:
-        middles, rates = (alpha[1:] + alpha[:-1]) / 2, schedule(alpha)
-        wanted = schedule(middles)
-        rough = np.abs((rates[1:] + rates[:-1]) / 2 - wanted) > _TOLERANCE * wanted
+        # Three points, because at an inflection the middle alone lies on the line.
+        inside, rates = alpha[:-1] + np.outer([0.25, 0.5, 0.75], np.diff(alpha)), schedule(alpha)
+        wanted = schedule(inside)
+        rough = (np.abs(np.interp(inside, alpha, rates) - wanted) > _TOLERANCE * wanted).any(axis=0)
         rough &= np.diff(alpha) > np.maximum(1e-6 * alpha[1:], 1e-12)
         if not rough.any():
             break
-        alpha = np.union1d(alpha, middles[rough])
+        alpha = np.union1d(alpha, inside[1, rough])
     rows = np.column_stack([alpha, rates, alpha * dim / sgd.batch, rates / dim]).tolist()
     return "alpha,lr,step,torch_lr\n" + "".join(",".join(map(repr, row)) + "\n" for row in rows)

@@ -60,14 +60,23 @@ def plot_curves(*results: xr.Dataset, quantities: Any = None, axes: Any = None) 
     if axes is not None:
         targets[0].legend(key.values(), key.keys(), fontsize=7, frameon=False)
         return figure
-    width = figure.get_figwidth()
-    columns = max(1, min(len(key), int(13 * width / (6 + np.mean([len(name) for name in key])))))
+    columns = _columns_that_fit(list(key), figure.get_figwidth())
     place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
     figure.legend(key.values(), key.keys(), fontsize=9, frameon=False, **place)
     if any(result.attrs.get("partial") for result in results):
         title += " (partial: interrupted)"
     set_title(figure, title)
     return figure
+
+
+def _columns_that_fit(names: list[str], inches: float) -> int:
+    """A legend fills column by column, and each is as wide as its longest name and a handle."""
+
+    def width(columns: int) -> float:
+        groups = np.array_split(np.array([len(name) for name in names]), columns)
+        return sum(0.55 + 0.068 * group.max() for group in groups)
+
+    return max([1, *(count for count in range(1, len(names) + 1) if width(count) < inches)])
 
 
 def _question(result: xr.Dataset) -> str:
@@ -151,13 +160,14 @@ def _draw_law(ax: Axes, law: xr.DataArray, colour: str, labelled: set[float]) ->
     exponent = law.attrs.get("exponent")
     if exponent and exponent not in labelled and law.size:
         labelled.add(exponent)
-        anchor = law[int(0.8 * (law.size - 1))]
+        anchor = law[int(0.9 * (law.size - 1))]
         ax.annotate(
             power_label(exponent),
             (float(time_axis(anchor)[0]), float(anchor)),
-            xytext=(2, 3) if exponent < 0 else (2, -3),
+            xytext=(-3, -3) if exponent < 0 else (-3, 3),  # runs mostly lie on the other side
             textcoords="offset points",
-            va="bottom" if exponent < 0 else "top",
+            ha="right",
+            va="top" if exponent < 0 else "bottom",
             color=colour,
             fontsize=10,
         ).set_in_layout(False)
@@ -175,7 +185,9 @@ def _legend(results: Sequence[xr.Dataset], labels: list[str], colours: list[str]
         question, colour = _question(result), own if lone else "0.3"
         handle: Any = Line2D([], [], color=colour, **_STYLES[question])
         name, seeds = _NAMES[question], result.sizes.get("seed", 1)
-        if seeds > 1:
+        if question == "asymptote" and "valid_from" not in result.attrs:
+            name += " (approximate)"
+        if seeds > 1 and question == "simulate":
             handle = Patch(color=colour, alpha=_BAND_OPACITY, linewidth=0), handle
             name += f" ({seeds} seeds: mean, range)"
         key.setdefault(name, handle)

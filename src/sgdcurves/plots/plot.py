@@ -27,7 +27,7 @@ def plot(
     carries its slope, and is faint where it is not yet within 5% of the exact theory.
 
     Args:
-        results: Results of `simulate`, `solve` or `asymptote`; or one of `sweep`, `gap_profile` or `fit`.
+        results: Those of the three questions, or one of `sweep`, `gap_profile` or `fit`.
         quantities: The variables to draw, a panel for each; by default, the main ones. "M" and
             "Q" are the first seed's overlaps over time, and "M map" its last M as a heat map.
         axes: Your own axes, one for each quantity. The legend then goes inside the first.

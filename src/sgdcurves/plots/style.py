@@ -34,7 +34,7 @@ def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
     """A figure of a journal's text width, with room for a title and a legend."""
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
-    size = (max(5.0, 3.6 * columns), 2.7 * rows + (1.2 if count == 1 else 0.8))
+    size = (max(5.0, 3.6 * columns), 2.7 * rows + (1.8 if count == 1 else 0.8))
     # With pyplot in use, its `show` should find the figure. Otherwise no window system is touched.
     make = getattr(sys.modules.get("matplotlib.pyplot"), "figure", Figure)
     figure = make(figsize=size, dpi=150, layout="constrained")

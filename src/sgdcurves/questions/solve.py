@@ -85,7 +85,7 @@ def _solutions(
 
 
 def _long_memory(model: Model, sgd: SGD) -> list[str]:
-    span = 1 / sgd._gain
+    span = sgd.batch / (1 - sgd.momentum)
     if span == 1 or span <= SHORT_MEMORY * model.dim:
         return []
     return [

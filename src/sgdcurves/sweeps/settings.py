@@ -76,8 +76,11 @@ class ModelBuilder:
         if not isinstance(given["path"], str):
             raise InputError(f"path must name a file, not be {checks.shown(given['path'])}")
         reading = {name: given[name] for name in reader if name in given}
+        labels = given.get("y")
+        if isinstance(labels, str) and (self._folder / labels).is_file():
+            labels = str(self._folder / labels)
         if (text := repr(reading)) not in self._files:
-            train, test = read_parts(**reading | {"path": self._folder / given["path"]})
+            train, test = read_parts(self._folder / given["path"], given.get("x"), labels)
             self._files[text] = train, test, _digest_of_arrays([*train, *(test or ())])
         (x, y), test, content = self._files[text]
         if isinstance(given.get("test"), list):

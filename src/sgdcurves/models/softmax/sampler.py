@@ -25,8 +25,8 @@ from sgdcurves.kernels.lanes import (
 from sgdcurves.kernels.memory import Pointer, load, shifted, store, vectors
 from sgdcurves.kernels.rule import BATCH, BATCH_ROOM, Request, draw_every_example, sampler
 from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT, moved
-from sgdcurves.kernels.variates import OVERRUN, fill_normal, uniform_pair
-from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, total
+from sgdcurves.kernels.variates import OVERRUN, exponential_pair, fill_normal, uniform_pair
+from sgdcurves.kernels.vector_math import maximum, minimum, total
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
 
 # The drift lost is about (1 + margin)·e^(−margin) of the whole: 1e-4.
@@ -124,14 +124,14 @@ def _propose(
     second = u[0]
     for a in range(1, classes - 1):
         second = maximum(second, u[a])
-    share_of_gap, verdict = uniform_pair(generator)
-    which, patience = uniform_pair(generator)
+    share_of_gap, which = uniform_pair(generator)
+    verdict, patience = exponential_pair(generator)
     top, label = second + gap * share_of_gap, floor(which * classes)
     final = top
     for a in range(classes - 1):
         final = where(label == a, u[a], final)
         u[a] = where(label == a, top, u[a])
-    return packed(verdict < exp(-0.5 * top * top)), final, 1.0 + floor(-mean_wait * log(patience))
+    return packed(top * top < verdict), final, 1.0 + floor(0.5 * mean_wait * patience)
 
 
 @inline
