@@ -18,6 +18,7 @@ import numpy as np
 
 import sgdcurves as sg
 from sgdcurves.kernels.variates import Stream, draw_normal, generators
+from sgdcurves.questions.simulate import checked_setup
 
 MAIN, COMMITTEE = sg.Softmax(3, 500), sg.Committee(8, 4, 1000, 1e-3, init="teacher-span")
 SPECTRUM = sg.Softmax(3, 200, spectrum=sg.power_spectrum(200, 1))
@@ -169,15 +170,17 @@ def threads():
 
 def growth():
     start = {"classes": 3, "dim": 500, "until": 1e4, "seeds": 8, "threads": 1}
-    in_children(start | {"until": 1}, start | {"classes": 30, "until": 1, "engine": "weights"})
+    for engine in "overlaps", "weights":  # so that no measured process has had to compile
+        in_children(*(start | {"classes": k, "until": 1, "engine": engine} for k in (3, 30)))
     (first,) = in_children(start)
     print("| Ten times the | CPU time grows | Peak memory, MB |\n|---|---|---|")
     print(f"| (K = 3, dim = 500, α = 1e4, 8 seeds) | 1 | {first['mb']:.0f} |")
     misses = [first["miss"]]
     for name in "dim", "until", "classes", "seeds":
         job = start | {name: 10 * start[name]}
-        auto = sg.simulate(sg.Softmax(job["classes"], job["dim"]), sg.SGD(1), at=[0], seeds=1)
-        (found,) = in_children(job | {"engine": auto.engine})
+        model = sg.Softmax(job["classes"], job["dim"])
+        auto = checked_setup(model, sg.SGD(1), job["until"], None, "auto", True).engine
+        (found,) = in_children(job | {"engine": auto.name})
         misses.append(found["miss"])
         print(f"| `{name}` | {found['cpu'] / first['cpu']:.1f} | {found['mb']:.0f} |", flush=True)
     return max(misses) < 0.05

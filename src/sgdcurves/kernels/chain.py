@@ -235,14 +235,13 @@ def _step_lanes(
         for field in range(fields - 1 + rule.noisy):
             source = shifted(pointer(chains.batches), field * BATCH_ROOM + start)
             transpose(source, fields * BATCH_ROOM, shifted(tile, field), stride)
-        # In a loop of their own, these overlap with each other rather than hold up the steps.
+        write_shrinking(shifted(tile, 2), tile[1], (rows, columns), shifted(tile, fields))
         for n in range(min(WIDTH, end - start)):
-            example = shifted(tile, n * stride)
-            write_shrinking(
-                shifted(example, 2), example[1], (rows, columns), shifted(example, fields)
-            )
-        for n in range(min(WIDTH, end - start)):
-            example = shifted(tile, n * stride)
+            example, following = shifted(tile, n * stride), shifted(tile, (n + 1) * stride)
+            if n + 1 < WIDTH:  # a step ahead, this fills the time that the step spends waiting
+                write_shrinking(
+                    shifted(following, 2), following[1], (rows, columns), shifted(following, fields)
+                )
             if optimiser is None:
                 learn_overlapped(rule, shape, state, example, scratch)
             else:
