@@ -32,6 +32,18 @@ def test_softmax(lr, until, regime):
     assert diagnosed(SOFTMAX, sg.SGD(lr), until).regime == regime
 
 
+@pytest.mark.parametrize(
+    ("model", "sgd", "until", "regime"),
+    [
+        (sg.Softmax(3, 500, label_noise=0.05), sg.SGD(0.5), 1e4, "label floor"),
+        (sg.Softmax(3, 500, spectrum=sg.power_spectrum(500, 1.5)), sg.SGD(0.5), 1e3, "transient"),
+        (SOFTMAX, sg.SGD(1, average=True), 1e5, "boundary layer"),
+    ],
+)
+def test_softmax_with_options(model, sgd, until, regime):
+    assert sg.diagnose(sg.solve(model, sgd, until)).regime == regime
+
+
 def test_the_exact_theory_is_diagnosed_too_and_a_slope_alone_is_not_enough():
     theory = sg.solve(SOFTMAX, sg.SGD(1.0), 1e4)
     assert sg.diagnose(theory).regime == "boundary layer"

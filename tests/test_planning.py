@@ -4,10 +4,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import sgdcurves as sg
 from sgdcurves.cli.rates import parse_rate
 from sgdcurves.planning.export import schedule_csv
+from sgdcurves.planning.horizon import shortest_horizon
 
 PLAIN, NOISY = sg.Softmax(3, 500), sg.Softmax(3, 500, label_noise=0.05)
 planned = cache(sg.plan)
@@ -37,8 +40,22 @@ def test_how_many_examples_for_an_error():
     plan = sg.plan(PLAIN, target=1e-4)
     assert 0.97e-4 < plan.value <= 1e-4
     assert plan.until == pytest.approx(1.95e4, rel=0.04)
+    floor = sg.asymptote(NOISY, sg.SGD(1e-6), 1).loss[0].item()
     with pytest.raises(sg.UnsupportedError, match="under the floor"):
-        sg.plan(NOISY, objective="loss", target=0.1)
+        sg.plan(NOISY, objective="loss", target=0.97 * floor)
+
+
+@given(st.floats(0.1, 1), st.sampled_from([0, 0.3]), st.floats(-0.5, 9))
+def test_the_search_finds_the_horizon_even_near_a_floor(exponent, floor, log_horizon):
+    def value(until):
+        return floor + 2 * until**-exponent
+
+    found, _ = shortest_horizon(value, value(10**log_horizon), (1e3, -0.7), 0.03, tries=60)
+    assert found / 10**log_horizon >= 1 - 1e-6
+    assert found / 10**log_horizon < 1.1 or value(found) == pytest.approx(
+        value(10**log_horizon), 1e-5
+    )
+    assert shortest_horizon(value, 0.99 * value(1e12), (1e3, -0.7), 0.03, tries=5)[0] == 1e12
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 
 __all__ = ["Schedule", "cosine", "linear", "power", "steps", "table"]
 
 MAX_RATE = 1e15
-Floats = NDArray[np.float64]
 
 
 class Piece(NamedTuple):

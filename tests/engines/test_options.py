@@ -121,7 +121,7 @@ def test_weights_match_pytorch_step_for_step(options):
         batch = []
         for _ in range(sgd.batch):  # one at a time, to see the very inputs that the kernel drew
             engine.advance(rate, engine.clocks[0] + 1, np.zeros(1, dtype=bool))
-            batch.append(network.x[:dim].copy())
+            batch.append(network.x[0, :dim].copy())
         x = torch.tensor(np.array(batch))
         theirs.zero_grad()
         torch.nn.functional.cross_entropy(x @ weights.T, x[:, :3].argmax(dim=1)).backward()

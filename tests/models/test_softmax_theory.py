@@ -91,6 +91,13 @@ def test_a_law_says_when_it_begins_to_hold(lr, earlier):
     assert (gaps.max("quantity") < 0.05).values.tolist() == [False, True, True, True]
 
 
+def test_a_long_table_has_the_law_of_the_line_that_it_samples():
+    alpha = np.linspace(0, 1e4, 300)
+    short, long = schedules.table([0, 1e4], [3, 0.5]), schedules.table(alpha, 3 - 2.5e-4 * alpha)
+    laws = [sg.asymptote(MODEL, sg.SGD(lr), 1e5) for lr in (short, long)]
+    assert abs(sg.compare(*laws).deviation).max() < 1e-4
+
+
 def test_exponents_and_the_borderline():
     law = sg.asymptote(MODEL, sg.SGD(schedules.power(2, 200, 0.5)), at=[1e11, 1e12])
     for name, exponent in {"error": -5 / 12, "loss": -1 / 6, "residual": -0.5}.items():

@@ -7,7 +7,7 @@ from typing import Literal
 import xarray as xr
 
 from sgdcurves.analysis.late_curve import LateCurve
-from sgdcurves.models.base import Floats
+from sgdcurves.arrays import Floats
 
 Regime = Literal["transient", "boundary layer", "data-limited", "label floor", "unclear"]
 Verdict = tuple[Regime, str]

@@ -7,8 +7,8 @@ from scipy import special
 
 from sgdcurves import checks
 from sgdcurves.analysis.compare import mean_and_stderr
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.base import Floats
 from sgdcurves.results.build import check_result, settings_of
 
 _SCALED_GAPS = np.linspace(0, 8, 65)

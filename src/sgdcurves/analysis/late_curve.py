@@ -8,8 +8,8 @@ import xarray as xr
 
 from sgdcurves import schedules
 from sgdcurves.analysis.compare import mean_and_stderr
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.base import Floats
 from sgdcurves.optimizer import SGD
 from sgdcurves.results.build import check_result, settings_of
 from sgdcurves.theory.boundary_layer import gap_density

@@ -54,6 +54,9 @@ def run_experiment(
                 continue
             try:
                 predictions[name] = timed(ask())
+            except KeyboardInterrupt:
+                print(f"Kept in {output.out}: {', '.join(files)}", file=sys.stderr)
+                raise
             except sg.UnsupportedError as refusal:
                 remarks.append(f"{str(refusal)[0].upper()}{str(refusal)[1:]}.")
             else:

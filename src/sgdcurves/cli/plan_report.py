@@ -26,7 +26,13 @@ def report_plan(model: Model, plan: Plan, verify: bool, output: OutputFlags) -> 
     entries = {"plan": Candidate(plan.sgd, plan.value, plan.stderr), **plan.rivals}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes too
         curves = {name: _curve(model, entry.sgd, plan.until) for name, entry in entries.items()}
-        check = sg.simulate(model, plan.sgd, plan.until, seeds=8, progress=True) if verify else None
+        check, notes = None, [*plan.notes, *curves["plan"].notes.splitlines()]
+        try:
+            check = (
+                sg.simulate(model, plan.sgd, plan.until, seeds=8, progress=True) if verify else None
+            )
+        except sg.InputError as refusal:
+            notes.append(f"The plan could not be simulated: {refusal}.")
     title = f"{in_words(model._settings())}; horizon {plan.until:g}"
 
     def draw() -> object:
@@ -36,7 +42,7 @@ def report_plan(model: Model, plan: Plan, verify: bool, output: OutputFlags) -> 
 
     files = ["schedule.csv", *write_figure(draw, output.out, "plan")]
     rows = [_row(name, entry, plan, model.dim) for name, entry in entries.items()]
-    notes, verified = [*plan.notes, *curves["plan"].notes.splitlines()], None
+    notes, verified = list(dict.fromkeys(notes)), None
     if check is not None:
         mean, stderr = (part[-1].item() for part in mean_and_stderr(check[plan.objective]))
         verified = {"value": mean, "stderr": stderr}

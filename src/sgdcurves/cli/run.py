@@ -117,8 +117,9 @@ def committee(
     """
     from sgdcurves import checks
     from sgdcurves.cli.arrays import parse_matrix, parse_start
+    from sgdcurves.theory.optimiser_limit import TERMS
 
-    checks.choice("terms", terms, ("all", "learning", "noise"))
+    checks.choice("terms", terms, TERMS)
     region, last = None, 1e4
     if scaling != _NO_SCALING:
         if students is not None or lr is not None:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.data.chunks import Indices, chunks
 from sgdcurves.errors import InputError
 from sgdcurves.progress import Progress
-
-Floats = NDArray[np.float64]
 
 # A direction whose variance is below this share of the largest is rounding, not data.
 _NULL_VARIANCE = 1e-10

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.rates import Rate
-from sgdcurves.models.base import Floats, Measurement
+from sgdcurves.models.base import Measurement
 
 
 class Engine(ABC):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.optimiser import Optimiser, share_kept
-from sgdcurves.models.base import Floats
 
 
 def first_blocks(optimiser: Optimiser, weights: Floats) -> Floats:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
-from sgdcurves.models.base import Floats
 
 
 def cumulative_seconds(engine: type[Engine], learner: Any, until: float) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
 from sgdcurves.engines.blocks import first_blocks, reported_rows
 from sgdcurves.kernels.chain import advance_chains, chain_bytes, new_chains
@@ -10,7 +11,7 @@ from sgdcurves.kernels.optimiser import optimiser_of
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.variates import Stream, generators
 from sgdcurves.kernels.vector_types import WIDTH
-from sgdcurves.models.base import Floats, Learner, Measurement, State
+from sgdcurves.models.base import Learner, Measurement, State
 
 
 class OverlapEngine(Engine):

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rows import new_head, train_plainly, train_with_options
-from sgdcurves.models.base import Floats, Measurement
+from sgdcurves.models.base import Measurement
 from sgdcurves.models.features.learner import RowLearner
 
 # Only weight decay can make weights grow exponentially. Past this size they have diverged.

@@ -51,18 +51,22 @@ def new_spectrum(
 
 
 @inline
-def draw_input(
-    spectrum: Spectrum | None, generator: Pointer, u: Pointer, teachers: int, x: Pointer, dim: int
-) -> Pointer:
-    """Draw x given its teacher fields, and return the direction of the update."""
+def draw_normals(
+    spectrum: Spectrum | None, generator: Pointer, teachers: int, x: Pointer, dim: int
+) -> None:
+    """The part of x that does not depend on its teacher fields, and zeros after it."""
+    first = teachers - teachers % WIDTH if spectrum is None else 0
+    fill_normal(generator, shifted(x, first), dim - first)
+    store(x, dim, spread(0.0))
+
+
+@inline
+def set_fields(spectrum: Spectrum | None, u: Pointer, teachers: int, x: Pointer) -> Pointer:
+    """Give x its teacher fields, and return the direction of the update."""
     if spectrum is None:
-        aligned = teachers - teachers % WIDTH
-        fill_normal(generator, shifted(x, aligned), dim - aligned)
-        store(x, dim, spread(0.0))
-        for i in range(0, aligned + 1, WIDTH):
+        for i in range(0, teachers, WIDTH):
             store(x, i, where(lane_numbers() < teachers - i, load(u, i), load(x, i)))
         return x
-    fill_normal(generator, x, dim)
     width, missing = spectrum.teachers.shape[1], pointer(spectrum.overlaps)
     listed_dots(pointer(spectrum.teachers), pointer(spectrum.places), teachers, x, width, missing)
     for b in range(teachers):

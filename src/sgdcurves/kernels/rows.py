@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import absolute, lane_numbers, spread, where
 from sgdcurves.kernels.memory import Pointer, aligned_zeros, load, pointer, shifted, store, vectors
@@ -13,8 +14,6 @@ from sgdcurves.kernels.row_passes import add, add_and_score, prefetch, score
 from sgdcurves.kernels.rule import call_signal
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
 from sgdcurves.optimizer import SGD
-
-Floats = NDArray[np.float64]
 
 # How many examples ahead a row is fetched from memory.
 _AHEAD = 3

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdcurves.kernels.inputs import Spectrum, draw_input, split_students
+from sgdcurves.kernels.inputs import Spectrum, draw_normals, set_fields, split_students
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import lane, lane_numbers, max_across, packed, spread, where
 from sgdcurves.kernels.linear import add_multiple, dot, listed_dots, listed_updates, mix
@@ -48,7 +48,7 @@ class Network(NamedTuple):
     clocks: NDArray[np.int64]  # the examples seen, as one element
     settled: NDArray[np.float64]  # the step up to which each row of the mean is up to date
     diverged: NDArray[np.bool_]
-    x: NDArray[np.float64]
+    x: NDArray[np.float64]  # the present input and the next, in turn
     tile: NDArray[np.float64]  # the next eight examples' u and noise, a row for each
     batch: NDArray[np.float64]  # the examples' numbers, their teacher fields, their noise
     active: NDArray[np.float64]  # the students that the present example changes
@@ -57,7 +57,7 @@ class Network(NamedTuple):
 
 def network_bytes(rows: int, teachers: int, dim: int) -> int:
     """About how much memory `new_network` takes."""
-    return 8 * ((rows + 1) * dim + teachers * BATCH_ROOM)
+    return 8 * ((rows + 2) * dim + teachers * BATCH_ROOM)
 
 
 def new_network(
@@ -75,7 +75,7 @@ def new_network(
         clocks=np.zeros(1, dtype=np.int64),
         settled=np.zeros(students),
         diverged=np.zeros(1, dtype=np.bool_),
-        x=aligned_zeros(dim + OVERRUN + WIDTH),
+        x=aligned_zeros((2, padded(dim) + OVERRUN)),
         tile=aligned_zeros((WIDTH, padded(teachers + 1))),
         batch=aligned_zeros(BATCH_ROOM * (1 + padded(teachers + 1))),
         active=np.zeros(students + WIDTH),
@@ -99,6 +99,9 @@ def advance_network(
     tile, tile_width = pointer(network.tile), network.tile.shape[1]
     generator, residuals = vectors(pointer(network.generators)), pointer(network.scratch)
     numbers, fields = pointer(network.batch), shifted(pointer(network.batch), BATCH_ROOM)
+    students_at = weights
+    if optimiser is not None:
+        students_at = shifted(weights, students * width * optimiser.has_velocity)
     while True:
         network.diverged[0] = not dot(weights, weights, network.weights.size) < DIVERGED
         clock = network.clocks[0]
@@ -123,6 +126,7 @@ def advance_network(
         count, clock, reach = call_sampler(rule.sampler, request)
         if rule.noisy:
             fill_normal(generator, shifted(fields, teachers * BATCH_ROOM), count)
+        draw_normals(spectrum, generator, teachers, pointer(network.x), network.dim)
         for n in range(count):
             if halt[0]:
                 return
@@ -131,40 +135,38 @@ def advance_network(
                     source = shifted(fields, b * BATCH_ROOM + n)
                     transpose(source, BATCH_ROOM, vectors(shifted(tile, b)), tile_width // WIDTH)
             u = shifted(tile, n % WIDTH * tile_width)
-            direction = draw_input(
-                spectrum, generator, u, teachers, pointer(network.x), network.dim
-            )
+            x, following = pointer(network.x[n % 2]), pointer(network.x[1 - n % 2])
+            direction = set_fields(spectrum, u, teachers, x)
+            changed, g = _signal(network, rule, students_at, u, x, reach)
+            if n + 1 < count:  # drawn now, these fill the time that the signal spends waiting
+                draw_normals(spectrum, generator, teachers, following, network.dim)
             if optimiser is None:
                 step = lane(step_sizes(rate, spread(numbers[n])), 0)
-                changed, g = _signal(network, rule, weights, u, reach)
                 _learn(network, changed, g, step, direction)
             else:
-                _step_with_optimiser(
-                    network, rule, optimiser, rate, int(numbers[n]), u, reach, direction
+                _learn_with_optimiser(
+                    network, optimiser, rate, int(numbers[n]), changed, g, direction
                 )
         network.clocks[0] = clock
 
 
 @inline
 def _signal(
-    network: Network, rule: Rule, weights: Pointer, fields: Pointer, reach: float
+    network: Network, rule: Rule, weights: Pointer, fields: Pointer, x: Pointer, reach: float
 ) -> tuple[int, Pointer]:
     """List the students that the example changes. Returns how many they are, and their g."""
     _, students, width = network.weights.shape
     active, teachers = pointer(network.active), network.teachers
     room = ((teachers + students) // WIDTH + 2) * WIDTH
-    u, t, g = (
-        pointer(network.scratch),
-        shifted(pointer(network.scratch), room),
-        shifted(pointer(network.scratch), 2 * room),
-    )
+    u = pointer(network.scratch)
+    t, g = shifted(u, room), shifted(u, 2 * room)
     if reach < math.inf:
         teachers = students = _within_reach(fields, teachers, reach, active, u)
     else:
         u = fields
         for i in range(0, students, WIDTH):
             store(active, i, lane_numbers() + i)
-    listed_dots(weights, active, students, pointer(network.x), width, t)
+    listed_dots(weights, active, students, x, width, t)
     if rule.row_signal:
         call_row_signal(rule.row_signal, pointer(rule.settings), u, teachers, t, students, g)
     else:
@@ -196,14 +198,13 @@ def _learn(network: Network, changed: int, g: Pointer, step: float, direction: P
 
 
 @inline
-def _step_with_optimiser(
+def _learn_with_optimiser(
     network: Network,
-    rule: Rule,
     optimiser: Optimiser,
     rate: Rate,
     number: int,
-    u: Pointer,
-    reach: float,
+    changed: int,
+    g: Pointer,
     direction: Pointer,
 ) -> None:
     _, students, width = network.weights.shape
@@ -211,7 +212,6 @@ def _step_with_optimiser(
     weights = shifted(velocity, size * optimiser.has_velocity)
     steps, place = divmod(number, optimiser.batch)
     step = lane(step_sizes(rate, spread(number - place)), 0)
-    changed, g = _signal(network, rule, weights, u, reach)
     if optimiser.has_mean and place == 0:
         for i in range(changed):
             a = int(network.active[i])

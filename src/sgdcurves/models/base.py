@@ -7,14 +7,13 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.optimizer import SGD
 
 if TYPE_CHECKING:
     from sgdcurves.kernels.rule import Rule
 
-Floats = NDArray[np.float64]
 Measurement = dict[str, Any]
 Report = Callable[[float], None]
 

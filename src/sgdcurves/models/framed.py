@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sgdcurves import checks
-from sgdcurves.models.base import Floats, Learner, Measurement, Model, Report, State
+from sgdcurves.arrays import Floats
+from sgdcurves.models.base import Learner, Measurement, Model, Report, State
 from sgdcurves.models.overlaps import Frame, checked_layout
 from sgdcurves.optimizer import SGD
 

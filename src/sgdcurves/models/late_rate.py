@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.base import Floats, Law
+from sgdcurves.models.base import Law
 from sgdcurves.schedules import Schedule, pieces
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
@@ -48,15 +49,23 @@ def power_law(
 def accumulated(function: Callable[[float], float], schedule: Schedule, alpha: Floats) -> Floats:
     """∫ function(η) dα from zero to each `alpha`, for a schedule made of straight pieces."""
     totals, before = np.zeros(alpha.shape), 0.0
-    for piece in pieces(schedule):
+    needed = [piece for piece in pieces(schedule) if piece.start <= alpha[-1]]
+    at_rates = _tabulated(function, [lr for one in needed for lr in (one.lr, one.lr + one.change)])
+    for piece in needed:
         inside = np.flatnonzero((piece.start <= alpha) & (alpha < piece.end))
         spans = np.append(alpha[inside], min(piece.end, alpha[-1])) - piece.start
-        if piece.change == 0:
-            parts = spans * function(piece.lr)
-        else:
-            rates = piece.rate(piece.start + np.outer(spans, (_NODES + 1) / 2))
-            parts = spans * (np.vectorize(function)(rates) @ _WEIGHTS) / 2
+        rates = piece.rate(piece.start + np.outer(spans, (_NODES + 1) / 2))
+        parts = spans * (at_rates(rates) @ _WEIGHTS) / 2
         totals[inside], before = before + parts[:-1], before + parts[-1]
-        if piece.end > alpha[-1]:
-            break
     return totals
+
+
+def _tabulated(
+    function: Callable[[float], float], rates: list[float]
+) -> Callable[[Floats], Floats]:
+    """A function that is costly and vanishes with the rate, interpolated if the rates are many."""
+    if len(rates) < 20 or max(rates) <= 0:
+        return np.vectorize(function)
+    known = np.geomspace(1e-6, 1, 400) * max(rates)
+    ratios = [function(lr) / lr for lr in known]
+    return lambda rates: rates * np.interp(rates, known, ratios)

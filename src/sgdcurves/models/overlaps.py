@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
-from sgdcurves.models.base import MAX_DIM, Floats, State
+from sgdcurves.models.base import MAX_DIM, State
 from sgdcurves.models.gaussian_start import gaussian_start
 
 MAX_WIDTH = 4096

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.lanes import where
 from sgdcurves.kernels.memory import Pointer
 from sgdcurves.kernels.rule import Rule, every_example, signal
@@ -14,7 +15,6 @@ from sgdcurves.kernels.vector_math import erf_and_slope
 from sgdcurves.models.base import (
     ALL_OPTIONS,
     MAX_DIM,
-    Floats,
     Law,
     Learner,
     Measurement,

@@ -44,9 +44,11 @@ def four_exponents(lab: Lab) -> Page:
         ax.annotate(
             power_label(exponent), (1.2 * until, theory[name].error[-1].item()), va="center", size=9
         )
-        times = late(theory[name].alpha)
-        reached = abs(slopes(times, late(theory[name].error)) - exponent) <= EXPONENT_TOLERANCE / 2
-        found = slopes(times, late(runs[name].error))
+        # A plan ends with a last drop, so its exponent is read in the decade before.
+        last = slice(None, until / 10 if exponent == -1 else until)
+        exact, measured = (late(one[name].error.sel(alpha=last)) for one in (theory, runs))
+        reached = abs(slopes(exact.alpha, exact) - exponent) <= EXPONENT_TOLERANCE / 2
+        found = slopes(exact.alpha, measured)
         claims.append(
             claim(
                 f"{name}: exponent of the error",

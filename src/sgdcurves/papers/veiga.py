@@ -144,6 +144,7 @@ def perfect_learning(lab: Lab) -> Page:
                     bool(settled),
                 )
             )
+        scaling.set_ylim(top=8 * scaling.get_ylim()[1])  # room for the legend
         scaling.set(xlabel="dim", ylabel="final risk")
         scaling.set_xticks(dims, map(str, dims))
         scaling.xaxis.minorticks_off()
@@ -199,7 +200,7 @@ def growing_width(lab: Lab) -> Page:
         for dim in dims:
             model, sgd = (
                 _model(dim, 1e-3, region.students(dim, 1 / 8)),
-                sg.SGD(region.lr(dim, 1 / 8)),
+                sg.SGD(region.lr(dim, 1 / 4)),
             )
             until = region.alpha(dim, lab.size(1e3, 1e2)) if region.terms else 1e3
             jobs[region, dim] = {"model": model, "sgd": sgd, "until": until, "seeds": 2}
@@ -212,7 +213,7 @@ def growing_width(lab: Lab) -> Page:
         ax.set_title(
             f"kappa = {region.kappa:g}, delta = {region.delta:g}: {region.name}", fontsize=9
         )
-    caption = "The authors' sizes and horizons are unknown. Ours are small: p0 = gamma0 = 1/8."
+    caption = "The authors' sizes and horizons are unknown. Ours are small: p0 = 1/8, gamma0 = 1/4."
     data = {f"{region.name} dim {dim}": result[["risk"]] for (region, dim), result in runs.items()}
     return Page(caption, figure, data, [])
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from sgdcurves import checks, schedules
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.base import Floats
 from sgdcurves.models.features.model import Features
 from sgdcurves.models.features.prepare import Prepared
 from sgdcurves.optimizer import SGD

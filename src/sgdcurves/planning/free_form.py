@@ -8,7 +8,7 @@ import numpy as np
 from scipy import interpolate, optimize
 
 from sgdcurves import schedules
-from sgdcurves.models.base import Floats
+from sgdcurves.arrays import Floats
 from sgdcurves.optimizer import SGD
 from sgdcurves.planning.families import SHORTEST_SCALE
 from sgdcurves.planning.objective import Objective

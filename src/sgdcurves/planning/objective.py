@@ -1,21 +1,20 @@
 """The softmax theory as a function to minimise: from a rate to the value at the horizon."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy import integrate
 
-from sgdcurves.models.base import Floats
+from sgdcurves.arrays import Floats
 from sgdcurves.models.softmax.flow import SoftmaxFlow
 from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
 from sgdcurves.planning.result import Candidate
 from sgdcurves.schedules import pieces
 from sgdcurves.theory import softmax_flow
-from sgdcurves.theory.ode import short_time
+from sgdcurves.theory.ode import quietly, short_time
 from sgdcurves.theory.optimiser_limit import limit_of
 
 # The search may be rough, because every candidate is then judged by the full theory.
@@ -52,7 +51,7 @@ class Objective:
             return (unit + alpha) * flow.slope(limit, alpha, float(rate(alpha)), state)
 
         last = math.log1p(self.until / unit)
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             states, info = integrate.odeint(
                 slope,
                 softmax_flow.first_state(flow.modes, average),

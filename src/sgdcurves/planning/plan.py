@@ -9,10 +9,9 @@ from sgdcurves.models.features.model import Features
 from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
 from sgdcurves.planning.features import plan_features
+from sgdcurves.planning.horizon import LONGEST_HORIZON, SHORTEST_HORIZON
 from sgdcurves.planning.result import Plan
 from sgdcurves.planning.softmax import (
-    LONGEST_HORIZON,
-    SHORTEST_HORIZON,
     plan_for_target,
     plan_softmax,
 )

@@ -10,15 +10,15 @@ from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
 from sgdcurves.planning.families import PAPER_SCALE, tuned_power, tuned_rate, usual_families
 from sgdcurves.planning.free_form import improved
+from sgdcurves.planning.horizon import shortest_horizon
 from sgdcurves.planning.objective import Objective
 from sgdcurves.planning.result import Plan
 from sgdcurves.progress import Progress
+from sgdcurves.questions.solve import long_memory
 
-SHORTEST_HORIZON, LONGEST_HORIZON = 0.1, 1e12
 # A formula is easier to use than a table, so a table must beat it by this much.
 _WORTH_A_TABLE = 0.01
 _EXPECTED_TICKS = 50
-_TARGET_TOLERANCE = 0.02
 
 
 def plan_softmax(
@@ -56,7 +56,7 @@ def plan_softmax(
         tables.append(objective.judged(improved(objective, start.sgd, stretch, highest, tick)))
     formula, table = (min(found, key=lambda one: one.value) for found in (formulas, tables))
     best = table if table.value < (1 - _WORTH_A_TABLE) * formula.value else formula
-    notes = ["The values are from the exact theory as dim → ∞."]
+    notes = ["The values are from the exact theory as dim → ∞.", *long_memory(model, template)]
     if best.sgd.average:
         notes.append("The plan reports averaged weights, so run it with average.")
     return Plan(best.sgd, best.value, 0.0, quantity, until, rivals, tuple(notes))
@@ -80,38 +80,21 @@ def plan_for_target(
         members.append(tuned_power(objective, False, *rates))
         return math.exp(min(map(objective.of_settings, members)))
 
-    # The secant method on log value against log horizon, which is nearly a straight line.
-    until, slope = 1e3, -0.7
-    value = quick(until)
-    for _ in range(8):
-        if abs(math.log(value / target)) < 0.1:
-            break
-        further = _extrapolated(until, value, target, slope)
-        if further == until:
-            break
-        found = quick(further)
-        slope = min(math.log(found / value) / math.log(further / until), -0.01)
-        until, value = further, found
-    reached, plan = [], None
-    for attempt in itertools.count():
-        plan = plan_softmax(model, template, until, quantity, max_lr, progress, plan)
-        reached += [plan] * (plan.value <= target)
-        close = plan.value >= (1 - _TARGET_TOLERANCE) * target or until == SHORTEST_HORIZON
-        if reached and (attempt >= 2 or (close and reached[-1] is plan)):
-            break
-        if not reached and until == LONGEST_HORIZON:
-            raise UnsupportedError(
-                f"{quantity} {target:g} lies under the floor: the best schedule ends at "
-                f"{plan.value:.4g} even at alpha = {until:g}; ask for more than that"
-            )
-        aim = target * (1 - _TARGET_TOLERANCE / 2 * 2 ** max(attempt - 1, 0))
-        until = _extrapolated(until, plan.value, aim, slope)
-    return min(reached, key=lambda plan: plan.until)
+    plans: dict[float, Plan] = {}
 
+    def planned(until: float) -> float:
+        nearby = next((plan for known, plan in plans.items() if 0.2 < known / until < 5), None)
+        plans[until] = plan_softmax(model, template, until, quantity, max_lr, progress, nearby)
+        return plans[until].value
 
-def _extrapolated(until: float, value: float, target: float, slope: float) -> float:
-    further = until * math.exp(min(math.log(target / value) / slope, 50.0))
-    return float(f"{min(max(further, SHORTEST_HORIZON), LONGEST_HORIZON):.3g}")
+    rough = shortest_horizon(quick, target, (1e3, -0.7), precision=0.2, tries=10)
+    plan = plans[shortest_horizon(planned, target, rough, precision=0.03, tries=5)[0]]
+    if plan.value > target:
+        raise UnsupportedError(
+            f"{quantity} {target:g} lies under the floor: the best schedule ends at "
+            f"{plan.value:.4g} even at alpha = {plan.until:g}; ask for more than that"
+        )
+    return plan
 
 
 def _rate_range(

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.driver import run_seeds
 from sgdcurves.engines.rows import RowEngine
 from sgdcurves.errors import InputError
-from sgdcurves.models.base import Floats, Measurement
+from sgdcurves.models.base import Measurement
 from sgdcurves.models.features.learner import RowLearner
 from sgdcurves.models.features.prepare import Prepared
 from sgdcurves.optimizer import SGD

@@ -58,7 +58,8 @@ def plot_curves(*results: xr.Dataset, quantities: Any = None, axes: Any = None) 
         _draw_panel(ax, name, [(r, c) for r, c in zip(results, colours, strict=True) if name in r])
     key = _legend(results, labels, colours)
     if axes is not None:
-        targets[0].legend(key.values(), key.keys(), fontsize=7, frameon=False)
+        names = [name.partition(" (")[0] if name.startswith("simulation") else name for name in key]
+        targets[0].legend(key.values(), names, fontsize=7, frameon=False)
         return figure
     columns = _columns_that_fit(list(key), figure.get_figwidth())
     place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
@@ -119,8 +120,9 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
     others = [pair for pair in timed if _question(pair[0]) != "asymptote"]
     means = [mean_and_stderr(result[name])[0].values for result, _ in others or laws]
     values = np.concatenate(means)
+    values = values[np.isfinite(values)]
     # A few values at or below zero are an early alignment, or an error with no mistakes left.
-    logarithmic = np.count_nonzero(values > 0) > 0.5 * np.isfinite(values).sum()
+    logarithmic = np.count_nonzero(values > 0) > 0.5 * values.size
     ax.set(xscale="log", xlabel=time_axis(timed[0][0])[1], ylabel=axis_label(name))
     if settings_of(timed[0][0], "model").get("kind") == "perceptron" and name == "alignment":
         ax.set_ylabel(r"alignment $\rho$")
@@ -131,7 +133,7 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
         ax.plot(time_axis(result)[0], shown, color=colour, **_STYLES[_question(result)])
     # The limits follow the means: a band may touch zero, and a law may start far away.
     if logarithmic:
-        low, high = np.nanmin(values[values > 0]), np.nanmax(values[np.isfinite(values)])
+        low, high = values[values > 0].min(), values.max()
         for law, _ in laws:  # but where a law ends belongs in the picture
             last = law[name].values[-1:]
             low = min([low, *last[last > low / 100]])
@@ -158,19 +160,13 @@ def _draw_law(ax: Axes, law: xr.DataArray, colour: str, labelled: set[float]) ->
     ax.plot(time_axis(law)[0], law, color=colour, alpha=0.35, **_STYLES["asymptote"])
     ax.plot(time_axis(valid)[0], valid, color=colour, **_STYLES["asymptote"])
     exponent = law.attrs.get("exponent")
-    if exponent and exponent not in labelled and law.size:
+    if exponent and exponent not in labelled and law.size > 1:
         labelled.add(exponent)
-        anchor = law[int(0.9 * (law.size - 1))]
-        ax.annotate(
-            power_label(exponent),
-            (float(time_axis(anchor)[0]), float(anchor)),
-            xytext=(-3, -3) if exponent < 0 else (-3, 3),  # runs mostly lie on the other side
-            textcoords="offset points",
-            ha="right",
-            va="top" if exponent < 0 else "bottom",
-            color=colour,
-            fontsize=10,
-        ).set_in_layout(False)
+        times = time_axis(law)[0]
+        ax.set_xlim(right=max(ax.get_xlim()[1], times[-1] * (times[-1] / times[0]) ** 0.3))
+        end, style = (times[-1], float(law[-1])), {"va": "center", "color": colour, "size": 9}
+        label = ax.annotate(power_label(exponent), end, (4, 0), textcoords="offset points")
+        label.set(in_layout=False, **style)
 
 
 def _end_of_first_pass(result: xr.Dataset) -> float | None:

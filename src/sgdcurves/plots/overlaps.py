@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from sgdcurves.plots.style import COLOURS, time_axis
+from sgdcurves.results.build import settings_of
 
 PANELS = ("M", "Q", "M map")
 _MOST_CROSS_TERMS = 200
@@ -16,8 +17,9 @@ _MOST_CROSS_TERMS = 200
 
 def draw_overlaps(ax: Axes, panel: str, results: list[xr.Dataset]) -> None:
     """The simulation in colour with its theory in thin black, for the first result's settings."""
-    same = [one for one in results if one.attrs.get("model") == results[0].attrs.get("model")]
-    runs = [one.isel(seed=0, missing_dims="ignore").sel(alpha=one.alpha > 0) for one in same[:2]]
+    first = results[0].isel(seed=0, missing_dims="ignore")
+    runs = [first, *(twin for other in results[1:] if (twin := _twin(first, other)) is not None)]
+    runs = [run.sel(alpha=run.alpha > 0) for run in runs[:2]]
     of_seed = f", seed {runs[0].seed.item()}" if "seed" in runs[0].coords else ""
     if panel == "M map":
         _heat_map(ax, runs[0], of_seed)
@@ -38,6 +40,19 @@ def draw_overlaps(ax: Axes, panel: str, results: list[xr.Dataset]) -> None:
     titles = {"M": "a colour for each teacher", "Q": "norms in blue, cross terms in grey"}
     ax.set_ylabel(f"overlaps ${panel}$")
     ax.set_title(titles[panel] + of_seed, fontsize=8)
+
+
+def _twin(run: xr.Dataset, other: xr.Dataset) -> xr.Dataset | None:
+    """The curve in `other` that has the run's settings and start, if there is one."""
+    if any(other.attrs.get(part) != run.attrs.get(part) for part in ("model", "sgd")):
+        return None
+    seed = run.seed.item() if "seed" in run.coords else 0
+    if "seed" in other.dims:
+        return other.sel(seed=seed) if seed in other.seed else None
+    own_seed = other.seed.item() if "seed" in other.coords else 0
+    return (
+        other if own_seed == seed or settings_of(run, "model").get("init") != "gaussian" else None
+    )
 
 
 def _heat_map(ax: Axes, run: xr.Dataset, of_seed: str) -> None:

@@ -14,7 +14,7 @@ def plot_phases(*points: Phase) -> Figure:
     """The four regions, with these points on them."""
     figure, (ax,) = panels(1)
     kappas, deltas = [p.kappa for p in points], [p.delta for p in points]
-    kappa = np.array([min([0.0, *kappas]) - 0.2, max([1.5, *kappas]) + 0.25])
+    kappa = np.array([min([0.0, *kappas]) - 0.2, max([1.5, *kappas]) + 0.35])
     low, high = min([-2.0, *deltas]) - 0.3, max([0.7, *deltas]) + 0.3
     edges = {
         "perfect": (-kappa, 100),
@@ -26,15 +26,11 @@ def plot_phases(*points: Phase) -> Figure:
         if name == "perfect":
             ax.plot(kappa, -kappa, color="#0072B2", linewidth=2.5, label="plateau")
     for point in points:
-        ax.plot(point.kappa, point.delta, "o", color="black", markersize=5)
-        label = f"({point.kappa:g}, {point.delta:g})"
+        place, label = (point.kappa, point.delta), f"({point.kappa:g}, {point.delta:g})"
+        below = point.name == "bad"  # where the label would cross the plateau's line
+        ax.plot(*place, "o", color="black", markersize=5)
         ax.annotate(
-            label,
-            (point.kappa, point.delta),
-            (0, 5),
-            textcoords="offset points",
-            size=8,
-            ha="center",
+            label, place, (-10, -11) if below else (0, 5), textcoords="offset points", size=8
         )
     ax.set(xlim=kappa, ylim=(low, high))
     ax.set(xlabel=r"$\kappa$: width $p \propto d^{\kappa}$")

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from sgdcurves.models.base import Floats, Law, Model
+from sgdcurves.arrays import Floats
+from sgdcurves.models.base import Law, Model
 from sgdcurves.optimizer import SGD
 from sgdcurves.questions.solve import solve
 from sgdcurves.questions.support import require

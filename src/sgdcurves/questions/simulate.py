@@ -10,11 +10,12 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
 from sgdcurves.engines.choice import choose_engine
 from sgdcurves.engines.driver import Outcome, run_seeds
 from sgdcurves.errors import InputError, Interrupted, UnsupportedError
-from sgdcurves.models.base import Floats, Model
+from sgdcurves.models.base import Model
 from sgdcurves.optimizer import SGD
 from sgdcurves.progress import Progress
 from sgdcurves.questions.seeds import seed_list

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from sgdcurves import checks
-from sgdcurves.models.base import Floats, Model, Solution
+from sgdcurves.arrays import Floats
+from sgdcurves.models.base import Model, Solution
 from sgdcurves.optimizer import SGD
 from sgdcurves.progress import Progress
 from sgdcurves.questions.seeds import seed_list
@@ -60,7 +61,7 @@ def solve(
             row[: len(solution.curves[name])] = solution.curves[name]
         axes, own = ("alpha", *axes_of(name, first.ndim - 1)), solutions[0].attributes.get(name)
         variables[name] = (("seed", *axes), values, own) if seeded else (axes, values[0], own)
-    cautions = _long_memory(model, sgd) + _divergence(solutions, alpha)
+    cautions = long_memory(model, sgd) + _divergence(solutions, alpha)
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     notes = [*cautions, *solutions[0].notes]
@@ -84,7 +85,8 @@ def _solutions(
     return solutions
 
 
-def _long_memory(model: Model, sgd: SGD) -> list[str]:
+def long_memory(model: Model, sgd: SGD) -> list[str]:
+    """A caution, if one step draws on too many examples for the theory."""
     span = sgd.batch / (1 - sgd.momentum)
     if span == 1 or span <= SHORT_MEMORY * model.dim:
         return []

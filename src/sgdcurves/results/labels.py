@@ -7,6 +7,9 @@ import xarray as xr
 
 from sgdcurves.results.build import settings_of
 
+# Results do not record an option that is off, but a legend must say so beside one where it is on.
+_OFF = dict.fromkeys(("momentum", "weight_decay", "label_noise", "teacher_temperature"), 0)
+_OFF |= {"batch": 1, "average": False}
 # Settings that a title leaves out, unless they tell two results apart.
 _MINOR = {
     "train_rows",
@@ -23,6 +26,8 @@ _MINOR = {
 def describe(results: Sequence[xr.Dataset]) -> tuple[str, list[str]]:
     """What all the results share, and for each one what sets it apart, or its own `label`."""
     all_settings = [settings_of(result, "model") | settings_of(result, "sgd") for result in results]
+    off = {key: value for key, value in _OFF.items() if any(key in one for one in all_settings)}
+    all_settings = [one | {key: off[key] for key in off if key not in one} for one in all_settings]
     first = all_settings[0]
     shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
     own = [{key: one[key] for key in one if key not in shared} for one in all_settings]

@@ -8,6 +8,7 @@ import xarray as xr
 
 from sgdcurves.results.build import axes_of
 
+_MOST_STUDENTS = 32
 # A spreadsheet runs a cell that begins so as a formula.
 _FORMULA = re.compile(r"\s*[=+\-@]|\t")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -27,9 +28,11 @@ def to_csv(result: xr.Dataset) -> str:
 
 
 def _flattened(result: xr.Dataset) -> xr.Dataset:
-    """Each entry of Q and M as a column of its own, such as M_0_1."""
+    """Each entry of Q and M as a column of its own, such as M_0_1, unless they are too many."""
     columns = {}
     matrices = [name for name in ("Q", "M") if name in result and "student" in result[name].dims]
+    if matrices and result.sizes["student"] > _MOST_STUDENTS:
+        return result.drop_vars(matrices)
     for name in matrices:
         matrix = result[name].transpose(..., *axes_of(name, 2), missing_dims="ignore").variable
         if matrix.dims[-2:] != axes_of(name, 2):

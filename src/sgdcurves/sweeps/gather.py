@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sgdcurves.models.base import Floats
+from sgdcurves.arrays import Floats
 from sgdcurves.questions.simulate import divergence
 from sgdcurves.results.build import axes_of, build_result
 from sgdcurves.sweeps import streams

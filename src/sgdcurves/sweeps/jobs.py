@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
 from sgdcurves.engines.driver import Halt, Leg, Trace, follow, group_size, legs
-from sgdcurves.models.base import Floats, Model
+from sgdcurves.models.base import Model
 from sgdcurves.optimizer import SGD
 from sgdcurves.sweeps.points import Point
 from sgdcurves.sweeps.store import Run, RunName

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
 from sgdcurves.engines.cost import cumulative_seconds
 from sgdcurves.errors import InputError
-from sgdcurves.models.base import Floats
 from sgdcurves.optimizer import SGD
 from sgdcurves.questions.simulate import checked_setup
 from sgdcurves.sweeps import streams

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
-from sgdcurves.models.base import Floats
 from sgdcurves.results.atomic import write_atomically
 
 FORMAT_VERSION = 1

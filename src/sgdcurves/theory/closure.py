@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from sgdcurves.arrays import Floats
 
 _TAIL = 25.0  # every range is cut where its integrand falls to e^(−25)
 _TOPS, _LEVELS = 56, 128

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline
 from sgdcurves.theory import closure, soft_teacher
 from sgdcurves.theory.boundary_layer import gap_density
-from sgdcurves.theory.closure import Floats
 
 # Past D/σ = 25/T a soft teacher's W is held; it is then within about 1e-3 of its limit.
 _SOFT_REACH = 25.0

@@ -4,9 +4,9 @@ The students come first. Field b has the weight a_b = −1/p or 1/k, so that the
 and student j's signal is g_j = σ'(j)·(miss + label noise)/p.
 """
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import kernel
 from sgdcurves.theory.gaussian_averages import i4, pair_averages
-from sgdcurves.theory.ode import Floats
 
 
 @kernel

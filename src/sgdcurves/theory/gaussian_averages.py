@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline
-from sgdcurves.theory.ode import Floats
 
 ACTIVATIONS = ("erf", "relu", "square", "identity")
 ERF, RELU, SQUARE, IDENTITY = range(4)
@@ -38,7 +38,7 @@ def pair_averages(kind: int, c: Floats, a: int, b: int) -> tuple[float, float, f
     """I2, J2 and K2."""
     first, second, shared = c[a, a], c[b, b], c[a, b]
     if kind == ERF:
-        area = math.sqrt((1 + first) * (1 + second) - shared * shared)
+        area = math.sqrt(1 + first + second + max(first * second - shared * shared, 0.0))
         slope = 2 / (math.pi * area)
         return 2 / math.pi * math.atan2(shared, area), slope, -slope * shared / (1 + first)
     if kind == RELU:

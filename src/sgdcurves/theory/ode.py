@@ -1,24 +1,33 @@
 """Integrating a flow under a learning-rate schedule."""
 
+import contextlib
 import itertools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import integrate
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
 from sgdcurves.schedules import Piece, Schedule, pieces
 
-Floats = NDArray[np.float64]
 Flow = Callable[[float, float, Floats], Floats]
 
 MAX_STEPS = 200_000  # for one piece of a schedule
+_ENOUGH_TO_JUDGE, _HOPELESS = 1000, 100 * MAX_STEPS
 _DIVERGED = 1e60
 
 
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """A trial step may overflow, and a failed one warns. Either way, the states say so."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@quietly()
 def follow(
     flow: Flow,
     start: Floats,
@@ -36,21 +45,6 @@ def follow(
     step over a short pulse. If the flow diverges, only the states before that are returned.
     `stiff` allows implicit steps, which cost a Jacobian. `report` is told the share that is done.
     """
-    # A trial step may overflow, and a failed one warns. Either way, the states say what happened.
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return _follow(flow, start, schedule, alpha, rtol, atol, stiff, report)
-
-
-def _follow(
-    flow: Flow,
-    start: Floats,
-    schedule: Schedule,
-    alpha: Floats,
-    rtol: float,
-    atol: float | Floats,
-    stiff: bool,
-    report: Callable[[float], None],
-) -> Floats:
     states = np.tile(start, (alpha.size, 1))
     filled, state = int(alpha[0] == 0), start
     needed = [piece for piece in pieces(schedule) if piece.start < alpha[-1]]
@@ -60,13 +54,7 @@ def _follow(
         times = np.log1p(np.maximum(alpha[alpha <= piece.end] - piece.start, 0.0) / unit)
         method = integrate.LSODA if stiff else integrate.RK45
         solver = method(_on_log_time(flow, piece, unit), 0.0, state, last, rtol=rtol, atol=atol)
-        for steps in itertools.count():
-            if steps == MAX_STEPS:
-                reached = piece.start + unit * math.expm1(solver.t)
-                raise UnsupportedError(
-                    f"the ODE passed the limit of {MAX_STEPS:,} steps at alpha = {reached:.3g}; "
-                    "stop before that, or use simulate"
-                )
+        for steps in itertools.count(1):
             solver.step()
             # LSODA reports success on NaN.
             if solver.status == "failed" or not np.abs(solver.y).max() < _DIVERGED:
@@ -76,10 +64,17 @@ def _follow(
             if passed > filled:
                 states[filled:passed] = solver.dense_output()(times[filled:passed]).T
                 filled = passed
-            share = solver.t / last if stiff else math.expm1(solver.t) / math.expm1(last)
-            report((done + share) / len(needed))
             if finished:
                 break
+            # Implicit steps grow with the time; explicit ones stay about as long.
+            share = solver.t / last if stiff else math.expm1(solver.t) / math.expm1(last)
+            if steps >= MAX_STEPS or (steps >= _ENOUGH_TO_JUDGE and share < steps / _HOPELESS):
+                raise UnsupportedError(
+                    f"the ODE would pass the limit of {MAX_STEPS:,} steps: {steps:,} reached only "
+                    f"alpha = {piece.start + unit * math.expm1(solver.t):.3g}; stop sooner, lower "
+                    "the rate, or use simulate"
+                )
+            report((done + share) / len(needed))
         state = solver.y
     return states
 

@@ -13,9 +13,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.schedules import Schedule
 from sgdcurves.theory import ode
-from sgdcurves.theory.ode import Floats
 from sgdcurves.theory.optimiser_limit import Limit
 
 # (M, W, whether the noise is needed) → the pull, the response and the noise

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.theory.closure import Floats
 from sgdcurves.theory.closure_table import Table, flow_rates
 
 _BIN_RATIO = 1.2

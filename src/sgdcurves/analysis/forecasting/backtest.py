@@ -12,11 +12,11 @@ from sgdcurves.analysis.forecasting.forms import (
     LAST_VALUE,
     POWER,
     POWER_AND_FLOOR,
-    Floats,
     Shape,
     fitted,
 )
 from sgdcurves.analysis.forecasting.points import Points
+from sgdcurves.arrays import Floats
 
 DECADE = math.log(10)
 _WINDOWS = tuple(math.log(ratio) for ratio in (3, 10, 30, 100, 1000))

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from sgdcurves.arrays import Floats
 
 LAST_VALUE, POWER, POWER_AND_FLOOR = ("last value", "power law", "power law and floor")
 _LEAST_EXPONENT, MOST_EXPONENT = 0.02, 4.0

@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves.analysis.compare import mean_and_stderr
-from sgdcurves.analysis.forecasting.forms import Floats, Line, line
+from sgdcurves.analysis.forecasting.forms import Line, line
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 
 FEWEST_POINTS = 8

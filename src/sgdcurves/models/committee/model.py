@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.base import ALL_OPTIONS, Floats, Law, Learner, Report, Solution, Support
+from sgdcurves.models.base import ALL_OPTIONS, Law, Learner, Report, Solution, Support
 from sgdcurves.models.committee.update import committee_rule
 from sgdcurves.models.framed import FramedLearner, FramedModel
 from sgdcurves.models.late_rate import decay_exponent

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import spread, where
 from sgdcurves.kernels.memory import Pointer
 from sgdcurves.kernels.rule import Rule, every_example, signal
 from sgdcurves.kernels.vector_math import erf_and_slope
 from sgdcurves.kernels.vector_types import Lanes
-from sgdcurves.models.base import Floats
 from sgdcurves.theory.gaussian_averages import ACTIVATIONS, ERF, RELU, SQUARE
 
 

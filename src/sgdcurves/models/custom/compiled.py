@@ -10,16 +10,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 from sgdcurves.kernels.lanes import lane, lane_numbers, packed, spread, where
 from sgdcurves.kernels.memory import NUMBERS_AT, Pointer
 from sgdcurves.kernels.rule import SIGNAL, Rule, every_example
 from sgdcurves.kernels.vector_types import WIDTH
-from sgdcurves.models.base import Floats
 
 _FORM = "signal(teacher_fields, student_fields, noise, out)"
 _VECTOR = types.float64[::1]
-_TRIALS = 256
+_TRIALS = 1000
 
 
 class CompiledSignal:
@@ -41,12 +41,15 @@ class CompiledSignal:
         if self._table is None:
             self._table = _for_table(self._scalar)
         g = np.zeros(t.shape)
-        self._table(u @ self._mixing, t, noise, g)
+        try:
+            self._table(u @ self._mixing, t, noise, g)
+        except Exception as error:
+            raise InputError(f"signal raised {type(error).__name__}: {error}") from error
         return g
 
     def _try_out(self) -> None:
         rng, written = np.random.default_rng(0), False
-        for scale in np.geomspace(0.01, 3, _TRIALS):
+        for scale in np.geomspace(0.01, 100, _TRIALS):
             u = self._mixing @ rng.standard_normal(len(self._mixing))
             t, g = scale * rng.standard_normal(self._students), np.zeros(self._students)
             try:
@@ -56,7 +59,7 @@ class CompiledSignal:
                     f"signal raised {type(error).__name__}: {error}. It is given {len(u)} teacher "
                     f"fields and {len(t)} student fields, and out has {len(t)} places"
                 ) from error
-            if not np.isfinite(g).all():
+            if scale < 3 and not np.isfinite(g).all():  # a rule may overflow where it never goes
                 raise InputError(f"signal wrote {g} for the fields {u} and {t}; keep it finite")
             written |= bool(g.any())
         if not written:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.base import ALL_OPTIONS, Floats, Learner, Report, Solution, Support
+from sgdcurves.models.base import ALL_OPTIONS, Learner, Report, Solution, Support
 from sgdcurves.models.custom.compiled import CompiledSignal
 from sgdcurves.models.custom.moments import sampled_moments
 from sgdcurves.models.framed import FramedLearner, FramedModel
@@ -87,7 +88,8 @@ class Custom(FramedModel):
         return found
 
     def _learner(self, sgd: SGD, skip: bool) -> Learner:
-        return FramedLearner(self, sgd, self._compiled.rule, self._observe)
+        rule = self._compiled.rule()  # compiled here, so that the threads do not each do it
+        return FramedLearner(self, sgd, lambda: rule, self._observe)
 
     def _solve(self, sgd: SGD, alpha: Floats, terms: str, seed: int, report: Report) -> Solution:
         """Solve with two independent sets of points: their mean, and their gap as its accuracy."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
-from sgdcurves.models.base import Floats
+from sgdcurves.arrays import Floats
 from sgdcurves.theory.overlap_flow import Moments
 
 _LOG2_POINTS = 13

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sgdcurves.models.base import Floats, Law
+from sgdcurves.arrays import Floats
+from sgdcurves.models.base import Law
 from sgdcurves.models.softmax.model import Softmax
 from sgdcurves.optimizer import SGD
 from sgdcurves.theory.boundary_layer import gap_density

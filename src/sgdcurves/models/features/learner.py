@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.memory import aligned_zeros
 from sgdcurves.kernels.variates import Stream, numpy_generator
-from sgdcurves.models.base import Floats, Measurement
+from sgdcurves.models.base import Measurement
 from sgdcurves.models.features.part import Stretch
 from sgdcurves.models.features.prepare import Prepared
 from sgdcurves.models.features.teacher import Teacher

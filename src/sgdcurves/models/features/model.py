@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.base import ALL_OPTIONS, Floats, Law, Model, Support
+from sgdcurves.models.base import ALL_OPTIONS, Law, Model, Support
 from sgdcurves.models.features import teacher
 from sgdcurves.models.features.law import law_for_density
 from sgdcurves.models.features.prepare import prepare

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdcurves.models.base import Floats
+from sgdcurves.arrays import Floats
 from sgdcurves.models.features.store import BYTES_PER_SHARD, Rows, Store
 
 Labels = NDArray[np.int16]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
-from sgdcurves.models.base import Floats
 from sgdcurves.models.features.part import Part
 from sgdcurves.models.features.prepare import Prepared
 from sgdcurves.progress import Progress

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sgdcurves.models.base import Floats, Report
+from sgdcurves.arrays import Floats
+from sgdcurves.models.base import Report
 from sgdcurves.models.softmax.order import has_raw_overlaps, raw_overlaps
 from sgdcurves.optimizer import SGD
 from sgdcurves.theory import closure, ode, softmax_flow

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.base import Floats, Law
+from sgdcurves.models.base import Law
 from sgdcurves.models.late_rate import accumulated, decay_exponent, power_law
 from sgdcurves.models.softmax.flow import exact_curves
 from sgdcurves.optimizer import SGD

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.rule import Rule, every_example
 from sgdcurves.kernels.variates import Stream, numpy_generator
-from sgdcurves.models.base import Floats, Learner, Measurement, State
+from sgdcurves.models.base import Learner, Measurement, State
 from sgdcurves.models.gaussian_start import gaussian_start
 from sgdcurves.models.softmax import sampler
 from sgdcurves.models.softmax.measure import error_and_loss

@@ -13,13 +13,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import lane_numbers, spread, sqrt, where
 from sgdcurves.kernels.memory import Pointer, gather, load, pointer, shifted, store, vectors
 from sgdcurves.kernels.variates import OVERRUN, Stream, draw_normal, generators, uniform_pair
 from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, normal_density, normal_tail
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
-from sgdcurves.models.base import Floats, State
+from sgdcurves.models.base import State
 
 # Drawing stops below this relative standard error: under 1%, with room for its own uncertainty.
 PRECISION = 0.008

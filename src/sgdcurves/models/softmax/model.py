@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import (
     ALL_OPTIONS,
     MAX_DIM,
-    Floats,
     Law,
     Learner,
     Model,
