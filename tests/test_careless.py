@@ -45,8 +45,21 @@ def test_extreme_rates_follow_the_theory(lr, until):
     assert abs(sg.compare(runs, theory).deviation.sel(quantity=["error", "loss"])).max() < 0.05
 
 
+@pytest.mark.parametrize("activation", ["erf", "relu", "square"])
+def test_a_solved_network_stays_solved(activation):
+    theory = sg.solve(sg.Committee(2, 2, 1000, activation=activation), sg.SGD(0.05), at=[1e6, 1e12])
+    assert theory.risk.max() < 1e-12
+    assert "too small to resolve" in theory.notes
+
+
+def test_a_stiff_spectrum_reaches_its_law():
+    model, sgd = sg.Softmax(3, 500, spectrum=sg.power_spectrum(500, 2)), sg.SGD(1, average=True)
+    theory, law = (ask(model, sgd, at=[1e12]).error.item() for ask in (sg.solve, sg.asymptote))
+    assert theory == pytest.approx(law, rel=0.02)
+
+
 def test_a_hopeless_ode_is_refused_early():
-    with pytest.raises(sg.UnsupportedError, match="1,000 reached only"):
+    with pytest.raises(sg.UnsupportedError, match="2,000 reached only"):
         sg.solve(sg.Committee(30, 2, 100), sg.SGD(30), 1e12, terms="learning")
 
 

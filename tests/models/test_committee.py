@@ -155,7 +155,7 @@ def test_a_run_that_diverges_stops_and_spares_the_others():
     model, sgd = sg.Committee(3, 2, 20, activation="square"), sg.SGD(0.55)
     with pytest.warns(UserWarning, match=r"seed \d+ by alpha = "):
         runs = sg.simulate(model, sgd, 100, seeds=16)
-    survived = runs.risk[:, -1].notnull()
+    survived = runs.risk[:, -1].notnull().values
     assert 0 < survived.sum() < 16
     assert runs.risk[:, 0].notnull().all()
     alone = sg.simulate(model, sgd, 100, seeds=runs.seed[survived].values)

@@ -1,10 +1,11 @@
 """Integrating a flow under a learning-rate schedule."""
 
 import contextlib
-import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator
+
+from functools import partial
 
 import numpy as np
 from scipy import integrate
@@ -14,9 +15,11 @@ from sgdcurves.errors import UnsupportedError
 from sgdcurves.schedules import Piece, Schedule, pieces
 
 Flow = Callable[[float, float, Floats], Floats]
+Slope = Callable[[float, Floats], Floats]
 
 MAX_STEPS = 200_000  # for one piece of a schedule
-_ENOUGH_TO_JUDGE, _HOPELESS = 1000, 100 * MAX_STEPS
+_ENOUGH_TO_JUDGE = 2000
+_SHIFT = 1e-4  # of a number, for its column of the Jacobian
 _DIVERGED = 1e60
 
 
@@ -36,6 +39,7 @@ def follow(
     *,
     rtol: float,
     atol: float | Floats,
+    rounding: float = 0.0,
     stiff: bool = True,
     report: Callable[[float], None] = lambda share: None,
 ) -> Floats:
@@ -43,21 +47,26 @@ def follow(
 
     Each smooth piece of the schedule is integrated on its own, since an adaptive solver would
     step over a short pulse. If the flow diverges, only the states before that are returned.
-    `stiff` allows implicit steps, which cost a Jacobian. `report` is told the share that is done.
+
+    `rounding` is the flow's own error at η = 1. Along a line of fixed points nothing pulls that
+    back, so the absolute tolerance is kept above its sum over time. `stiff` allows implicit steps,
+    which cost a Jacobian. `report` is told the share that is done.
     """
     states = np.tile(start, (alpha.size, 1))
-    filled, state = int(alpha[0] == 0), start
+    filled, state, slack = int(alpha[0] == 0), start, 1.0
     needed = [piece for piece in pieces(schedule) if piece.start < alpha[-1]]
     for done, piece in enumerate(needed):
         unit = short_time(piece.lr, piece.scale if piece.change else 1.0)
         last = math.log1p((min(piece.end, alpha[-1]) - piece.start) / unit)
         times = np.log1p(np.maximum(alpha[alpha <= piece.end] - piece.start, 0.0) / unit)
-        method = integrate.LSODA if stiff else integrate.RK45
-        solver = method(_on_log_time(flow, piece, unit), 0.0, state, last, rtol=rtol, atol=atol)
-        for steps in itertools.count(1):
+        slope = _on_log_time(flow, piece, unit)
+        implicit = partial(integrate.LSODA, slope, jac=partial(_jacobian, slope, atol / rtol))
+        method = implicit if stiff else partial(integrate.RK45, slope)
+        solver, watch = method(0.0, state, last, rtol=rtol, atol=slack * atol), _Watch()
+        while True:
             solver.step()
-            # LSODA reports success on NaN.
-            if solver.status == "failed" or not np.abs(solver.y).max() < _DIVERGED:
+            size = np.abs(solver.y).max()
+            if solver.status == "failed" or not size < _DIVERGED:  # LSODA reports success on NaN
                 return states[:filled]
             finished = solver.status == "finished"
             passed = times.size if finished else int(np.searchsorted(times, solver.t, "right"))
@@ -66,17 +75,36 @@ def follow(
                 filled = passed
             if finished:
                 break
+            reached = piece.start + unit * math.expm1(solver.t)
             # Implicit steps grow with the time; explicit ones stay about as long.
             share = solver.t / last if stiff else math.expm1(solver.t) / math.expm1(last)
-            if steps >= MAX_STEPS or (steps >= _ENOUGH_TO_JUDGE and share < steps / _HOPELESS):
-                raise UnsupportedError(
-                    f"the ODE would pass the limit of {MAX_STEPS:,} steps: {steps:,} reached only "
-                    f"alpha = {piece.start + unit * math.expm1(solver.t):.3g}; stop sooner, lower "
-                    "the rate, or use simulate"
-                )
+            watch.step(share, size, reached)
+            if rounding and rounding * schedule.integral(reached) > slack * np.min(atol):
+                slack *= 10
+                solver = method(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
             report((done + share) / len(needed))
         state = solver.y
     return states
+
+
+class _Watch:
+    """Counts a solver's steps, and refuses as soon as their latest pace is hopeless."""
+
+    def __init__(self) -> None:
+        self._steps, self._share, self._size = 0, 0.0, math.inf
+
+    def step(self, share: float, size: float, alpha: float) -> None:
+        self._steps += 1
+        if self._steps % _ENOUGH_TO_JUDGE:
+            return
+        crawling = (1 - share) * _ENOUGH_TO_JUDGE > 3 * MAX_STEPS * (share - self._share)
+        exploding = size > 100 * self._size  # that soon ends by itself
+        if self._steps >= MAX_STEPS or (crawling and not exploding):
+            raise UnsupportedError(
+                f"the ODE would pass the limit of {MAX_STEPS:,} steps: {self._steps:,} reached "
+                f"only alpha = {alpha:.3g}; stop sooner, lower the rate, or use simulate"
+            )
+        self._share, self._size = share, size
 
 
 def short_time(lr: float, scale: float) -> float:
@@ -84,7 +112,14 @@ def short_time(lr: float, scale: float) -> float:
     return min(scale, 1 / max(1.0, lr) ** 2)
 
 
-def _on_log_time(flow: Flow, piece: Piece, unit: float) -> Callable[[float, Floats], Floats]:
+def _jacobian(slope: Slope, sizes: float | Floats, time: float, state: Floats) -> Floats:
+    """Central differences. LSODA's own shrink with a number, and are all rounding near zero."""
+    shifts = np.diag(_SHIFT * np.maximum(np.abs(state), sizes))
+    changes = [slope(time, state + shift) - slope(time, state - shift) for shift in shifts]
+    return np.transpose(changes) / (2 * np.diag(shifts))
+
+
+def _on_log_time(flow: Flow, piece: Piece, unit: float) -> Slope:
     """The flow against log(1 + the time since the piece began, in units)."""
     local = piece._replace(start=0.0)
 

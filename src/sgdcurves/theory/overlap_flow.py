@@ -23,6 +23,7 @@ Moments = Callable[[Floats, Floats, bool], tuple[Floats, Floats, Floats]]
 
 # An implicit step costs one evaluation for each number of the state, so wide ones go explicitly.
 _LARGEST_STIFF_STATE = 400
+_ROUNDING = 1e-16  # in moments of order one
 
 
 def follow_overlaps(
@@ -65,7 +66,7 @@ def follow_overlaps(
     if limit.average:
         start = np.concatenate([start, start, gram.ravel()])
     stiff = smooth and start.size <= _LARGEST_STIFF_STATE
-    states = ode.follow(
-        flow, start, schedule, alpha, rtol=rtol, atol=1e-3 * rtol, stiff=stiff, report=report
-    )[:, size * limit.average :]
+    accuracy = {"rtol": rtol, "atol": 1e-3 * rtol, "rounding": _ROUNDING}
+    states = ode.follow(flow, start, schedule, alpha, **accuracy, stiff=stiff, report=report)
+    states = states[:, size * limit.average :]
     return states[:, : overlaps.size].reshape(-1, *overlaps.shape), states[:, places]

@@ -24,6 +24,7 @@ MAX_FIELDS = {"learning": 300, "noise": 48, "relu noise": 16}
 # The plateau's formula is for a small γ/p. It is 2% low at 0.1, and 5% at this.
 _HIGHEST_PLATEAU_RATE = 0.25
 _MOST_FIELDS_CHECKED = 16
+_RESOLVED_RISK = 1e-12  # the absolute tolerance of the overlaps
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ class Committee(FramedModel):
                 f"for the {self.activation} ODE with {terms} terms; use {other}simulate"
             )
         curves = self._follow(self._moments, sgd, alpha, terms, seed, report)
-        return Solution({"risk": np.array(list(map(self._risk, *curves.values()))), **curves})
+        risk = np.array(list(map(self._risk, *curves.values())))
+        note = f"A risk below {_RESOLVED_RISK:g} is too small to resolve: read it as zero."
+        return Solution({"risk": risk, **curves}, (note,) * bool((risk < _RESOLVED_RISK).any()))
 
     def _law(self, sgd: SGD, alpha: Floats) -> Law:
         decay, schedule = decay_exponent(sgd._schedule), sgd._schedule

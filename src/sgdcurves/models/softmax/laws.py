@@ -72,9 +72,18 @@ def _floor(model: "Softmax", sgd: SGD, alpha: Floats, decay: float) -> Law:
             "rate or averaging; solve gives the exact curve, and a fixed rate has a floor"
         )
     last = replace(sgd, lr=sgd._schedule(max(sgd._schedule.breakpoints, default=0.0)))
-    for_ever = np.array([1e30])
-    rest = exact_curves(model, last, for_ever, "all", lambda share: None)
-    names = "error", "loss", "alignment", "residual"
-    curves = {name: np.full(alpha.shape, rest[name][0]) for name in names}
-    note = f"Learning stops at a floor: error {rest['error'][0]:.4g}, loss {rest['loss'][0]:.4g}."
-    return Law("floor", curves, dict.fromkeys(names, 0.0), [note])
+    rest = _resting_state(model, last)
+    curves = {name: np.full(alpha.shape, value) for name, value in rest.items()}
+    note = f"Learning stops at a floor: error {rest['error']:.4g}, loss {rest['loss']:.4g}."
+    return Law("floor", curves, dict.fromkeys(rest, 0.0), [note])
+
+
+def _resting_state(model: "Softmax", sgd: SGD) -> dict[str, float]:
+    """Follow the flow no longer than it takes to settle: far past that, rounding stalls it."""
+    names, unit = ("error", "loss", "alignment", "residual"), 1 / min(sgd._schedule(0.0), 1.0)
+    for horizon in 1e6, 1e12, 1e20, 1e30:
+        found = exact_curves(model, sgd, unit * horizon * np.array([0.1, 1]), "all", lambda _: None)
+        pairs = np.array([found[name] for name in names]).T
+        if len(pairs) == 2 and np.allclose(*pairs, rtol=1e-7, atol=1e-12):
+            return dict(zip(names, pairs[1].tolist(), strict=True))
+    raise UnsupportedError("no floor was found: the flow does not settle; solve gives its curve")
