@@ -161,7 +161,7 @@ def test_a_run_that_diverges_stops_and_spares_the_others():
     alone = sg.simulate(model, sgd, 100, seeds=runs.seed[survived].values)
     np.testing.assert_array_equal(alone.risk, runs.risk[survived])
     with pytest.warns(UserWarning, match="The ODE diverged by alpha"):
-        theory = sg.solve(model, sg.SGD(3), 100)
+        theory = sg.solve(model, sg.SGD(3), at=[0.01, 100])
     assert theory.risk.notnull().values[[0, -1]].tolist() == [True, False]
 
 
