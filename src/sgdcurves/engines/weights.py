@@ -11,6 +11,7 @@ from sgdcurves.kernels.optimiser import optimiser_of
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.variates import Stream, generators
 from sgdcurves.kernels.weights import advance_network, network_bytes, new_network
+from sgdcurves.kernels.window import Window
 from sgdcurves.models.base import Learner, Measurement, State
 
 
@@ -27,19 +28,25 @@ class WeightEngine(Engine):
             self._spectrum = new_spectrum(learner.variances, teachers, learner.students)
         self._rule = learner.rule(self._seed)
         blocks, stream = first_blocks(self._optimiser, start), generators(seeds, Stream.EXAMPLES)
-        self._network = new_network(learner.dim, learner.teachers, blocks, stream)
+        self._window = self._new_window()
+        self._columns = learner.dim if self._window is None else self._window.width
+        self._network = new_network(self._columns, learner.teachers, blocks, stream)
         self.clocks, self.diverged = self._network.clocks, self._network.diverged
+
+    def _new_window(self) -> Window | None:
+        return None
 
     def advance(self, rate: Rate, stop: int, halt: NDArray[np.bool_]) -> None:
         optimiser = self._optimiser if self._optimiser.blocks > 1 else None
-        advance_network(self._network, self._rule, optimiser, self._spectrum, rate, stop, halt)
+        inputs = self._spectrum, self._window
+        advance_network(self._network, self._rule, optimiser, *inputs, rate, stop, halt)
 
     def measure(self, run: int) -> Measurement:
         network, learner = self._network, self._learner
         times = network.settled[:, None], self.clocks[0]
         weights = reported_rows(self._optimiser, network.weights, *times)
         if self._spectrum is None:
-            overlaps, rest = np.split(weights[:, : learner.dim], [learner.teachers], axis=1)
+            overlaps, rest = np.split(weights[:, : self._columns], [learner.teachers], axis=1)
         else:
             overlaps = weights @ self._spectrum.duals.T
             rest = weights - overlaps @ self._spectrum.teachers
@@ -56,6 +63,10 @@ class WeightEngine(Engine):
 
     @staticmethod
     def nanoseconds(learner: Learner, alpha: Floats) -> Floats:
+        return WeightEngine._step_nanoseconds(learner, alpha, learner.dim)
+
+    @staticmethod
+    def _step_nanoseconds(learner: Learner, alpha: Floats, columns: float) -> Floats:
         rows = learner.active_students(alpha) * optimiser_of(learner.sgd).blocks
-        step = 60 + 0.5 * learner.dim + 2 * learner.teachers + rows * (12 + 0.2 * learner.dim)
+        step = 60 + 0.5 * columns + 2 * learner.teachers + rows * (12 + 0.2 * columns)
         return learner.kept_share(alpha) * step

@@ -118,9 +118,9 @@ call_signal, call_row_signal, call_sampler = map(_caller, (SIGNAL, _ROW_SIGNAL, 
 
 
 @inline
-def draw_every_example(request: Request) -> tuple[int, int, float]:
+def draw_every_example(request: Request, most: int) -> tuple[int, int, float]:
     """The sampler that skips nothing."""
-    count = min(BATCH, request.stop - request.clock)
+    count = min(most, request.stop - request.clock)
     for b in range(request.teachers):
         fill_normal(request.generator, shifted(request.fields, b * BATCH_ROOM), count, True)
     for start in range(0, count, WIDTH):
@@ -130,4 +130,4 @@ def draw_every_example(request: Request) -> tuple[int, int, float]:
 
 @sampler
 def every_example(request: Request) -> tuple[int, int, float]:
-    return draw_every_example(request)
+    return draw_every_example(request, BATCH)

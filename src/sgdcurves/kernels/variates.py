@@ -16,6 +16,7 @@ from sgdcurves.kernels.lanes import (
     as_singles,
     as_words,
     halves,
+    lane_numbers,
     packed,
     polynomial,
     signed_value,
@@ -24,7 +25,7 @@ from sgdcurves.kernels.lanes import (
     where,
 )
 from sgdcurves.kernels.memory import Pointer, aligned_zeros, load, pointer, shifted, store, vectors
-from sgdcurves.kernels.vector_math import fit_polynomial, log, minimum
+from sgdcurves.kernels.vector_math import fit_polynomial, log, maximum, minimum
 from sgdcurves.kernels.vector_types import WIDTH, Bits, Lanes, Singles, Words
 
 GENERATOR_WORDS = 4 * WIDTH
@@ -150,17 +151,36 @@ def fill_chi_square(generator: Pointer, out: Pointer, count: int, freedom: int) 
     for start in range(0, count, 2 * WIDTH):
         first, second = uniform_pair(generator)
         for place in range(start, start + 2 * WIDTH, WIDTH):
-            result = _gamma(shape, step * load(out, place), first)
-            while packed(result < 0.0):
-                fill_normal(generator, spare, WIDTH)
-                again = _gamma(shape, step * load(spare, 0), uniform_pair(generator)[0])
-                result = where(result < 0.0, again, result)
-            store(out, place, 2.0 * result)
+            _accept(generator, shape, step, first, shifted(out, place), spare)
             first = second
 
 
 @inline
-def _gamma(shape: float, w: Lanes, uniform: Lanes) -> Lanes:
+def fill_falling_chi_square(generator: Pointer, out: Pointer, count: int, freedom: int) -> None:
+    """The same, with one degree of freedom fewer each time. The last must have two or more."""
+    fill_normal(generator, out, count)
+    spare = shifted(out, count + OVERRUN - count % WIDTH)
+    for start in range(0, count, WIDTH):
+        shape = maximum(freedom - start - lane_numbers(), spread(2.0)) * 0.5 - 1 / 3
+        uniform = uniform_pair(generator)[0]
+        _accept(generator, shape, 1.0 / sqrt(9.0 * shape), uniform, shifted(out, start), spare)
+
+
+@inline
+def _accept(
+    generator: Pointer, shape: Lanes, step: Lanes, uniform: Lanes, out: Pointer, spare: Pointer
+) -> None:
+    """Turn eight normals into χ² variates, drawing again where one is rejected."""
+    result = _gamma(shape, step * load(out, 0), uniform)
+    while packed(result < 0.0):
+        fill_normal(generator, spare, WIDTH)
+        again = _gamma(shape, step * load(spare, 0), uniform_pair(generator)[0])
+        result = where(result < 0.0, again, result)
+    store(out, 0, 2.0 * result)
+
+
+@inline
+def _gamma(shape: Lanes, w: Lanes, uniform: Lanes) -> Lanes:
     """The proposal shape·(1 + w)³ where it is accepted, and −1 elsewhere."""
     root = 1.0 + w
     proposal = shape * root * root * root

@@ -32,7 +32,16 @@ def _scaled_tail(t: float) -> float:
     return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / t
 
 
-_LOG_2 = math.log(2)
+def _fit_erfc(degree: int) -> Any:
+    """erfc(x/√2) = t·polynomial(t)·exp(−x²/2) for t = 1/(2.5 + x), to a small absolute error."""
+    x = np.linspace(0, 7, 500)
+    t, wanted = 1 / (_ERFC_SHIFT + x), np.vectorize(math.erfc)(x / math.sqrt(2))
+    weight = t * np.exp(-x * x / 2)
+    return tuple(Polynomial.fit(t, wanted / weight, degree, w=weight).convert().coef.tolist())
+
+
+_LOG_2, _ERFC_SHIFT = math.log(2), 2.5
+_ERFC = _fit_erfc(8)
 _EXP = fit_polynomial(math.exp, -_LOG_2 / 2, _LOG_2 / 2, 8)
 _LOG = fit_polynomial(lambda x: math.log1p(x) / x, math.sqrt(0.5) - 1, math.sqrt(2) - 1, 12)
 _SIN = fit_polynomial(
@@ -45,7 +54,7 @@ _EXP_FLOOR = -200.0
 # Adding this leaves a number's nearest integer, plus the exponent's bias, in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
 _ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1, math.sqrt(0.5), 2.0**52]).view(np.int64).tolist()
-_FRACTION = 2**52 - 1
+_FRACTION, _SIGN = 2**52 - 1, -(2**63)
 
 
 @inline
@@ -115,6 +124,6 @@ def normal_tail(x: Lanes) -> Lanes:
 @inline
 def erf_and_slope(x: Lanes) -> tuple[Lanes, Lanes]:
     """erf(x/√2), to an absolute error of 1e-9, and its derivative."""
-    t, bell = 4.0 / (4.0 + absolute(x)), exp(-0.5 * x * x)
-    size = 1.0 - 2.0 * t * polynomial(t, _TAIL) * bell
-    return where(x < 0.0, -size, size), math.sqrt(2 / math.pi) * bell
+    t, bell = 1.0 / (_ERFC_SHIFT + absolute(x)), exp(-0.5 * x * x)
+    size = 1.0 - t * bell * polynomial(t, _ERFC)
+    return as_lanes(as_bits(size) ^ (as_bits(x) & _SIGN)), math.sqrt(2 / math.pi) * bell

@@ -4,11 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from sgdcurves.kernels.inputs import Spectrum, draw_normals, set_fields, split_students
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.kernels.lanes import lane, lane_numbers, max_across, packed, spread, where
+from sgdcurves.kernels.lanes import as_bits, lane, spread
 from sgdcurves.kernels.linear import add_multiple, dot, listed_dots, listed_updates, mix
 from sgdcurves.kernels.memory import (
     Pointer,
@@ -17,7 +18,6 @@ from sgdcurves.kernels.memory import (
     padded,
     pointer,
     shifted,
-    store,
     transpose,
     vectors,
 )
@@ -32,10 +32,12 @@ from sgdcurves.kernels.rule import (
     call_sampler,
     call_signal,
 )
-from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT, moved
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
 from sgdcurves.kernels.vector_math import maximum
 from sgdcurves.kernels.vector_types import WIDTH
+from sgdcurves.kernels.window import Window, draw_in_window
+
+_WORD = 64
 
 
 class Network(NamedTuple):
@@ -51,7 +53,8 @@ class Network(NamedTuple):
     x: NDArray[np.float64]  # the present input and the next, in turn
     tile: NDArray[np.float64]  # the next eight examples' u and noise, a row for each
     batch: NDArray[np.float64]  # the examples' numbers, their teacher fields, their noise
-    active: NDArray[np.float64]  # the students that the present example changes
+    marks: NDArray[np.uint64]  # for those eight, a bit for each teacher field near the top
+    active: NDArray[np.int64]  # the students that the present example changes
     scratch: NDArray[np.float64]
 
 
@@ -78,7 +81,8 @@ def new_network(
         x=aligned_zeros((2, padded(dim) + OVERRUN)),
         tile=aligned_zeros((WIDTH, padded(teachers + 1))),
         batch=aligned_zeros(BATCH_ROOM * (1 + padded(teachers + 1))),
-        active=np.zeros(students + WIDTH),
+        marks=aligned_zeros((teachers // _WORD + 1, WIDTH), np.uint64),
+        active=np.arange(students),
         scratch=aligned_zeros((5 * teachers + 3 * students + 9, WIDTH)),
     )
 
@@ -89,6 +93,7 @@ def advance_network(
     rule: Rule,
     optimiser: Optimiser | None,
     spectrum: Spectrum | None,
+    window: Window | None,
     rate: Rate,
     stop: int,
     halt: NDArray[np.bool_],
@@ -99,9 +104,10 @@ def advance_network(
     tile, tile_width = pointer(network.tile), network.tile.shape[1]
     generator, residuals = vectors(pointer(network.generators)), pointer(network.scratch)
     numbers, fields = pointer(network.batch), shifted(pointer(network.batch), BATCH_ROOM)
-    students_at = weights
+    students_at, first = weights, teachers - teachers % WIDTH if spectrum is None else 0
     if optimiser is not None:
         students_at = shifted(weights, students * width * optimiser.has_velocity)
+    dim = network.dim if window is None else window.dim
     while True:
         network.diverged[0] = not dot(weights, weights, network.weights.size) < DIVERGED
         clock = network.clocks[0]
@@ -115,7 +121,7 @@ def advance_network(
             overlaps,
             stride,
             residuals,
-            largest_step(rate, clock, stop) ** 2 * network.dim,
+            largest_step(rate, clock, stop) ** 2 * dim,
             generator,
             clock,
             stop,
@@ -126,7 +132,9 @@ def advance_network(
         count, clock, reach = call_sampler(rule.sampler, request)
         if rule.noisy:
             fill_normal(generator, shifted(fields, teachers * BATCH_ROOM), count)
-        draw_normals(spectrum, generator, teachers, pointer(network.x), network.dim)
+        x, following, size, spare = pointer(network.x[0]), pointer(network.x[1]), width, 0
+        if window is None:
+            spare = draw_normals(generator, first, network.dim, x, following, spare)
         for n in range(count):
             if halt[0]:
                 return
@@ -134,25 +142,36 @@ def advance_network(
                 for b in range(0, tile_width, WIDTH):
                     source = shifted(fields, b * BATCH_ROOM + n)
                     transpose(source, BATCH_ROOM, vectors(shifted(tile, b)), tile_width // WIDTH)
+                if reach < math.inf:
+                    _mark_within_reach(shifted(fields, n), teachers, reach, pointer(network.marks))
             u = shifted(tile, n % WIDTH * tile_width)
-            x, following = pointer(network.x[n % 2]), pointer(network.x[1 - n % 2])
+            if window is not None:
+                size = draw_in_window(window, generator, weights, x)
             direction = set_fields(spectrum, u, teachers, x)
-            changed, g = _signal(network, rule, students_at, u, x, reach)
-            if n + 1 < count:  # drawn now, these fill the time that the signal spends waiting
-                draw_normals(spectrum, generator, teachers, following, network.dim)
+            changed, g = _signal(network, rule, students_at, u, x, size, reach, n % WIDTH)
+            if window is None and n + 1 < count:  # these fill the time that the signal waits
+                spare = draw_normals(generator, first, network.dim, following, x, spare)
+                x, following = following, x
             if optimiser is None:
                 step = lane(step_sizes(rate, spread(numbers[n])), 0)
-                _learn(network, changed, g, step, direction)
+                _learn(network, changed, g, step, direction, size)
             else:
                 _learn_with_optimiser(
-                    network, optimiser, rate, int(numbers[n]), changed, g, direction
+                    network, optimiser, rate, int(numbers[n]), changed, g, direction, size
                 )
         network.clocks[0] = clock
 
 
 @inline
 def _signal(
-    network: Network, rule: Rule, weights: Pointer, fields: Pointer, x: Pointer, reach: float
+    network: Network,
+    rule: Rule,
+    weights: Pointer,
+    fields: Pointer,
+    x: Pointer,
+    size: int,
+    reach: float,
+    which: int,
 ) -> tuple[int, Pointer]:
     """List the students that the example changes. Returns how many they are, and their g."""
     _, students, width = network.weights.shape
@@ -161,12 +180,13 @@ def _signal(
     u = pointer(network.scratch)
     t, g = shifted(u, room), shifted(u, 2 * room)
     if reach < math.inf:
-        teachers = students = _within_reach(fields, teachers, reach, active, u)
+        marks = shifted(pointer(network.marks), which)
+        teachers = students = _list_marked(marks, fields, teachers, active, u)
     else:
         u = fields
-        for i in range(0, students, WIDTH):
-            store(active, i, lane_numbers() + i)
-    listed_dots(weights, active, students, x, width, t)
+        for i in range(students):
+            active[i] = i
+    listed_dots(weights, width, active, students, x, size, t)
     if rule.row_signal:
         call_row_signal(rule.row_signal, pointer(rule.settings), u, teachers, t, students, g)
     else:
@@ -191,10 +211,12 @@ def _signal_in_lanes(
 
 
 @inline
-def _learn(network: Network, changed: int, g: Pointer, step: float, direction: Pointer) -> None:
+def _learn(
+    network: Network, changed: int, g: Pointer, step: float, direction: Pointer, size: int
+) -> None:
     """Add step·g·direction to the first block."""
     rows, width = pointer(network.weights), network.weights.shape[2]
-    listed_updates(rows, pointer(network.active), changed, g, step, direction, width)
+    listed_updates(rows, width, pointer(network.active), changed, g, step, direction, size)
 
 
 @inline
@@ -206,6 +228,7 @@ def _learn_with_optimiser(
     changed: int,
     g: Pointer,
     direction: Pointer,
+    used: int,
 ) -> None:
     _, students, width = network.weights.shape
     size, velocity = students * width, pointer(network.weights)
@@ -214,28 +237,47 @@ def _learn_with_optimiser(
     step = lane(step_sizes(rate, spread(number - place)), 0)
     if optimiser.has_mean and place == 0:
         for i in range(changed):
-            a = int(network.active[i])
+            a = network.active[i]
             kept = compiled_share_kept(network.settled[a], float(steps))
             row = shifted(weights, a * width)
             mix(shifted(row, size), kept, row, 1 - kept, width)
             network.settled[a] = steps
     if optimiser.has_velocity and place == 0:
         mix(velocity, optimiser.momentum, weights, -optimiser.decay, size)
-    _learn(network, changed, g, 1 / optimiser.batch if optimiser.has_velocity else step, direction)
+    _learn(
+        network,
+        changed,
+        g,
+        1 / optimiser.batch if optimiser.has_velocity else step,
+        direction,
+        used,
+    )
     if optimiser.has_velocity and place == optimiser.batch - 1:
         add_multiple(weights, step, velocity, size)
 
 
 @inline
-def _within_reach(fields: Pointer, size: int, reach: float, found: Pointer, values: Pointer) -> int:
-    """List the places and values of the fields within `reach` of the largest, and count them."""
-    tops = spread(-math.inf)
-    for i in range(0, size, WIDTH):
-        tops = maximum(tops, where(lane_numbers() < size - i, load(fields, i), -math.inf))
-    lowest, count = max_across(tops) - reach, 0
-    for i in range(0, size, WIDTH):
-        near = packed((load(fields, i) >= lowest) & (lane_numbers() < size - i))
-        store(found, count, moved(lane_numbers() + i, TO_FRONT[near]))
-        store(values, count, moved(load(fields, i), TO_FRONT[near]))
-        count += HOW_MANY[near]
+def _mark_within_reach(fields: Pointer, teachers: int, reach: float, marks: Pointer) -> None:
+    """For eight examples, set a bit for each teacher field within `reach` of the largest."""
+    lowest = load(fields, 0)
+    for b in range(1, teachers):
+        lowest = maximum(lowest, load(fields, b * BATCH_ROOM))
+    lowest -= reach
+    for first in range(0, teachers, _WORD):
+        word = as_bits(spread(0.0))
+        for b in range(min(first + _WORD, teachers) - 1, first - 1, -1):
+            word = word + word + (as_bits(lowest - load(fields, b * BATCH_ROOM)) >> 63)
+        vectors(marks)[first // _WORD] = word
+
+
+@inline
+def _list_marked(marks: Pointer, u: Pointer, size: int, found: Pointer, values: Pointer) -> int:
+    """List the places and fields of one example's marks, and count them."""
+    count = 0
+    for first in range(0, size, _WORD):
+        word = marks[first // _WORD * WIDTH]
+        while word:
+            place = first + np.int64(trailing_zeros(word))
+            found[count], values[count] = place, u[place]
+            word, count = word & (word - np.uint64(1)), count + 1
     return count

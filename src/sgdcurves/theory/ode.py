@@ -4,7 +4,6 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterator
-
 from functools import partial
 
 import numpy as np

@@ -33,6 +33,8 @@ from sgdcurves.kernels.vector_types import WIDTH, Lanes
 MARGIN = 12.0
 # Past this gap nearly every example and class is kept, and sorting them out costs more.
 _WIDEST_USEFUL_GAP = 3.0
+# With this much of K·τ, and τ > ½, most examples are kept: only the classes are worth sorting out.
+_CROWDED = 25.0
 # Proposing narrow gaps beats drawing all examples and filtering while it proposes under this share.
 _HIGHEST_PROPOSAL_RATE = 0.7
 
@@ -42,7 +44,10 @@ def near_boundaries(request: Request) -> tuple[int, int, float]:
     """Draw the examples whose gap is below τ."""
     gap, wanted = _gap_and_count(request, 1.0)
     if gap == math.inf:
-        return draw_every_example(request)
+        return draw_every_example(request, BATCH)
+    if request.teachers * gap > _CROWDED and gap > 0.5:
+        count, clock, _ = draw_every_example(request, wanted)
+        return count, clock, gap
     # With a constant count of classes, the compiler unrolls the paper's case.
     if request.teachers == 3:
         return _collect(request, 3, gap, wanted, None)
@@ -166,6 +171,10 @@ def _worst_pair(request: Request, stretch: float) -> tuple[float, float]:
         rivals, off_axis = spread(-math.inf), spread(0.0)
         for b in range(0, classes, WIDTH):
             entries, places = load(row, b), lane_numbers() + b
+            if b + WIDTH <= classes and not b <= a < b + WIDTH:  # these are all rivals
+                miss = entries + scale / classes
+                off_axis, rivals = off_axis + miss * miss, maximum(rivals, entries)
+                continue
             miss = entries - scale * (where(places == a, 1.0, 0.0) - 1 / classes)
             off_axis += where(places < classes, miss * miss, 0.0)
             rivals = maximum(
