@@ -66,3 +66,14 @@ def test_skipping_changes_nothing_unless_it_is_too_tight(engine, classes, dim, u
     assert same_distribution(unskipped(classes, dim, until), skipped())
     monkeypatch.setattr(sampler, "MARGIN", 4.0)
     assert not same_distribution(unskipped(classes, dim, until), skipped())
+
+
+def test_leaving_out_far_classes_of_many_changes_nothing(monkeypatch):
+    def run(skip):
+        found = sg.simulate(sg.Softmax(70, 75), sg.SGD(2), at=[1500], seeds=16, skip=skip)
+        return {name: found[name].values for name in ("alignment", "residual")}
+
+    every_class = run(False)
+    assert same_distribution(every_class, run(True))
+    monkeypatch.setattr(sampler, "MARGIN", 4.0)
+    assert not same_distribution(every_class, run(True))

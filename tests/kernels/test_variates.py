@@ -5,7 +5,14 @@ from plain_sgd import SIGNIFICANCE
 from scipy import stats
 
 from sgdcurves.kernels.memory import aligned_zeros, pointer, vectors
-from sgdcurves.kernels.variates import Stream, draw_normal, fill_chi_square, generators, random_bits
+from sgdcurves.kernels.variates import (
+    Stream,
+    draw_normal,
+    fill_chi_square,
+    fill_falling_chi_square,
+    generators,
+    random_bits,
+)
 
 
 def generator():
@@ -79,6 +86,19 @@ def test_chi_square_is_exact(freedom):
     drawn = draw_chi_square(generator(), np.empty(400_100), 400_003, freedom)
     assert stats.kstest(drawn, stats.chi2(freedom).cdf).pvalue > SIGNIFICANCE
     assert stats.kstest(drawn, stats.chi2(freedom + 0.02 * freedom**0.5).cdf).pvalue < SIGNIFICANCE
+
+
+def test_falling_chi_square_is_exact():
+    @numba.njit
+    def draw(state, out):
+        for i in range(len(out)):
+            fill_falling_chi_square(vectors(pointer(state)), pointer(out[i]), 11, 12)
+        return out[:, :11]
+
+    drawn = draw(generator(), np.empty((50_000, 112)))
+    for freedom, column in zip(range(12, 1, -1), drawn.T, strict=True):
+        assert stats.kstest(column, stats.chi2(freedom).cdf).pvalue > SIGNIFICANCE
+        assert stats.kstest(column, stats.chi2(freedom + 0.3).cdf).pvalue < SIGNIFICANCE
 
 
 def test_chi_square_with_no_freedom_is_zero():

@@ -32,6 +32,12 @@ def test_relative_error(name, exact, x, tolerance):
     np.testing.assert_allclose(applied(getattr(vector_math, name), x), exact(x), rtol=tolerance)
 
 
+def test_erf_is_right_to_an_absolute_error():
+    erf_and_slope, x = vector_math.erf_and_slope, np.linspace(-40, 40, 80_000)
+    found = applied(numba.njit(lambda x: erf_and_slope(x)[0]), x)
+    np.testing.assert_allclose(found, special.erf(x / np.sqrt(2)), rtol=0, atol=1e-9)
+
+
 def test_exp_stays_normal_and_keeps_nan():
     values = applied(vector_math.exp, [-1e3, -1e300, -np.inf, np.nan, 0, 0, 0, 0])
     np.testing.assert_allclose(values[:3], np.exp(-200))

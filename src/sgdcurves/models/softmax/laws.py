@@ -84,6 +84,6 @@ def _resting_state(model: "Softmax", sgd: SGD) -> dict[str, float]:
     for horizon in 1e6, 1e12, 1e20, 1e30:
         found = exact_curves(model, sgd, unit * horizon * np.array([0.1, 1]), "all", lambda _: None)
         pairs = np.array([found[name] for name in names]).T
-        if len(pairs) == 2 and np.allclose(*pairs, rtol=1e-7, atol=1e-12):
+        if len(pairs) == 2 and np.allclose(pairs[0], pairs[1], rtol=1e-7, atol=1e-12):
             return dict(zip(names, pairs[1].tolist(), strict=True))
     raise UnsupportedError("no floor was found: the flow does not settle; solve gives its curve")
