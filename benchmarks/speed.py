@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios to plain loops timed in the same run. It takes about five minutes.
+"""Speed and memory, as ratios to plain loops timed in the same run. It takes about seven minutes.
 
     python benchmarks/speed.py [PART ...]      where a part is speed, threads or growth
 
@@ -17,7 +17,9 @@ import baselines
 import numpy as np
 
 import sgdcurves as sg
+from sgdcurves.engines.driver import run_seeds
 from sgdcurves.kernels.variates import Stream, draw_normal, generators
+from sgdcurves.progress import Progress
 from sgdcurves.questions.simulate import checked_setup
 
 MAIN, COMMITTEE = sg.Softmax(3, 500), sg.Committee(8, 4, 1000, 1e-3, init="teacher-span")
@@ -85,14 +87,19 @@ def miss(runs, model, sgd):
     return abs(deviation.mean("alpha")).max().item()
 
 
+def compile_for(model, sgd, until, engine):
+    """A run of a few examples, on the very loop that the long one will choose."""
+    setup = checked_setup(model, sgd, until, None, engine, True)
+    run_seeds(setup.engine, setup.learner, sgd, np.array([9]), [0], 1, Progress("", False))
+
+
 def speed():
     print("| Case | Baseline, ns | Ours, ns | Times as fast | Target | Limit | Off the theory |")
     print("|---|---|---|---|---|---|---|")
     normal, misses = seconds_per_normal(), []
     for case in CASES:
         sgd, options = sg.SGD(case.lr), dict(case.options)
-        for engine in case.model._support.engines[case.model is SPECTRUM :]:  # compile
-            sg.simulate(case.model, sgd, at=[0.1], seeds=1, **options | {"engine": engine})
+        compile_for(case.model, sgd, case.until, options.get("engine", "auto"))
         before, start = baseline_seconds(case.model), time.process_time()
         runs = sg.simulate(case.model, sgd, case.until, seeds=case.seeds, threads=1, **options)
         ours = (time.process_time() - start) / (case.seeds * case.until * case.model.dim)
@@ -137,10 +144,11 @@ def child(job):
             return baselines.compiled_softmax(3, 500, int(1 + 1e6 * size), rng)
     else:
         model, sgd = sg.Softmax(job.pop("classes"), job.pop("dim")), sg.SGD(1)
-        engine = job.pop("engine", "overlaps")
 
         def work(size):
-            return sg.simulate(model, sgd, **job | ({} if size else {"until": 1e-6}), engine=engine)
+            if size:
+                return sg.simulate(model, sgd, **job)
+            return compile_for(model, sgd, job["until"], "auto")
 
     work(0)
     print(flush=True)
@@ -161,26 +169,24 @@ def peak_megabytes():
 
 def threads():
     job = {"classes": 3, "dim": 500, "until": 1e5, "seeds": 16}
-    (one,), (two,) = (in_children(job | {"threads": count}) for count in (1, 2))
-    (alone,), together = in_children("baseline"), in_children("baseline", "baseline")
-    gain = 2 * alone["wall"] / max(found["wall"] for found in together)
-    print(f"Two threads gain {one['wall'] / two['wall']:.2f}; two baselines gain {gain:.2f}.")
-    return max(one["miss"], two["miss"]) < 0.05
+    groups = [job | {"threads": 1}], [job | {"threads": 2}], ["baseline"], ["baseline"] * 2
+    rounds = [[in_children(*group) for group in groups] for _ in range(3)]
+    walls = [[max(found["wall"] for found in group) for group in one] for one in rounds]
+    one, two, alone, together = np.min(walls, axis=0)
+    print(f"Two threads gain {one / two:.2f}; two baselines gain {2 * alone / together:.2f}.")
+    return all(found["miss"] < 0.05 for one in rounds for group in one for found in group)
 
 
 def growth():
     start = {"classes": 3, "dim": 500, "until": 1e4, "seeds": 8, "threads": 1}
-    for engine in "overlaps", "weights":  # so that no measured process has had to compile
-        in_children(*(start | {"classes": k, "until": 1, "engine": engine} for k in (3, 30)))
+    for classes in 3, 30:  # so that no measured process has had to compile
+        compile_for(sg.Softmax(classes, 500), sg.SGD(1), start["until"], "auto")
     (first,) = in_children(start)
     print("| Ten times the | CPU time grows | Peak memory, MB |\n|---|---|---|")
     print(f"| (K = 3, dim = 500, α = 1e4, 8 seeds) | 1 | {first['mb']:.0f} |")
     misses = [first["miss"]]
     for name in "dim", "until", "classes", "seeds":
-        job = start | {name: 10 * start[name]}
-        model = sg.Softmax(job["classes"], job["dim"])
-        auto = checked_setup(model, sg.SGD(1), job["until"], None, "auto", True).engine
-        (found,) = in_children(job | {"engine": auto.name})
+        (found,) = in_children(start | {name: 10 * start[name]})
         misses.append(found["miss"])
         print(f"| `{name}` | {found['cpu'] / first['cpu']:.1f} | {found['mb']:.0f} |", flush=True)
     return max(misses) < 0.05

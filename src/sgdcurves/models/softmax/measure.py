@@ -48,8 +48,9 @@ def error_and_loss(
     """
     (overlaps, factor), classes = state, len(state.overlaps)
     generator = generators([seed], Stream.MEASUREMENT)
-    normals = np.empty((classes + factor.shape[1], _DRAWS_PER_ROUND))
-    values = np.empty((2, _DRAWS_PER_ROUND))
+    # With few classes a round is so quick that threads would queue for the interpreter.
+    size = _DRAWS_PER_ROUND * (3 if classes < 8 else 1)
+    normals, values = np.empty((classes + factor.shape[1], size)), np.empty((2, size))
     # Given the other fields, field a has the deviation deviations[a] and the z-score scores[a].
     unmixing = None if mixing is None else np.linalg.inv(mixing).T
     deviations = np.ones(classes) if unmixing is None else 1 / np.linalg.norm(unmixing, axis=1)
@@ -65,7 +66,7 @@ def error_and_loss(
             values[1] += added_loss(u, signal)
         sums += values.sum(axis=1)
         squares += np.einsum("ij,ij->i", values, values)
-        draws = rounds * _DRAWS_PER_ROUND
+        draws = rounds * size
         means = sums / draws
         stderrs = np.sqrt(np.maximum(squares / draws - means**2, 0.0) / (draws - 1))
         if (stderrs <= PRECISION * means).all():
