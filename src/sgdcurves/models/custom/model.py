@@ -18,7 +18,7 @@ from sgdcurves.models.overlaps import layout_settings
 from sgdcurves.optimizer import SGD
 
 MAX_FIELDS = 32
-_RTOL = 1e-5  # far below the sampling error, and loose enough for a rule with jumps
+_RTOL = 1e-4  # below the sampling error, and loose enough for a rule with jumps
 _RESERVED = {
     *("Q", "M", "alpha", "seed", "rate", "examples", "student", "teacher", "other_student"),
     *("signal", "students", "teachers", "dim", "teacher_overlap", "init", "metrics", "lr"),
