@@ -91,7 +91,9 @@ def test_an_interrupted_run_keeps_its_points(tmp_path, stop):
         try:
             next(line for line in process.stderr if "left" in line)
             time.sleep(0.5)
-            process.send_signal(stop)
+            for _ in range(3):  # an impatient user
+                process.send_signal(stop)
+                time.sleep(0.02)
             assert process.wait(timeout=60) == 130
         finally:
             process.kill()

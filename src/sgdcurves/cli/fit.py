@@ -21,7 +21,7 @@ _TABLE, *_FIGURES = _FILES = ("fit.csv", "fit.png", "fit.pdf")
 def fit(
     log: Path,
     *,
-    metric: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    metric: Annotated[str, Parameter(allow_leading_hyphen=True, show_default=False)] = "",
     until: float | None = None,
     step: str | None = None,
     accuracy: str = "auto",
@@ -32,7 +32,7 @@ def fit(
     Args:
         log: A CSV, JSON or JSON Lines log, a TensorBoard event file or its folder, an MLflow
             metric file, or a saved result.
-        metric: The error, loss or accuracy to fit. A wrong name lists those there are.
+        metric: The error, loss or accuracy to fit. Leave it out to list those there are.
         until: The step to forecast; ten times the last by default.
         step: The column that counts the steps, or row; found by its name by default.
         accuracy: Whether the metric is an accuracy: auto, share, percent or no.

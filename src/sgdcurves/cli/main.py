@@ -1,9 +1,11 @@
 """The entry point: the list of commands, and how each kind of ending looks."""
 
 import contextlib
+import math
 import os
 import signal
 import sys
+import time
 import warnings
 from typing import NoReturn
 
@@ -14,6 +16,7 @@ from sgdcurves.errors import InputError
 from sgdcurves.version import __version__
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_SECONDS_TO_SAVE = 3
 
 app = App(
     name="sgdcurves",
@@ -50,8 +53,9 @@ def execute(arguments: list[str]) -> int:
 
 def main() -> NoReturn:
     # A cluster's polite kill keeps the points reached, as Ctrl-C does.
+    interrupt = _Interrupter()
     for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, interrupt)
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -61,6 +65,18 @@ def main() -> NoReturn:
         print("Interrupted.", file=sys.stderr, flush=True)
         sys.stdout.flush()
         os._exit(INTERRUPTED)  # a worker may be inside the compiler, and cannot be shut down
+
+
+class _Interrupter:
+    """A repeat that comes at once, as `timeout` sends one, must not cut the saving short."""
+
+    def __init__(self) -> None:
+        self._deaf_until = -math.inf
+
+    def __call__(self, *signal_and_frame: object) -> None:
+        if time.monotonic() > self._deaf_until:
+            self._deaf_until = time.monotonic() + _SECONDS_TO_SAVE
+            raise KeyboardInterrupt
 
 
 def _note(message: Warning | str, *where: object, **details: object) -> None:

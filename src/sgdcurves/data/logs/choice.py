@@ -71,6 +71,10 @@ def choose(path: Path, kind: str, wanted: str, names: Collection[str]) -> str:
                 f"{checks.shown(wanted)} fits {len(found)} columns of {path}; "
                 f"choose one {kind}: {listed(found)}"
             )
+    if not wanted:
+        raise InputError(
+            f"name the {kind} to read with --{kind.split()[0]}; {path} has: {listed(names)}"
+        )
     raise InputError(f"{path} has no {kind} {checks.shown(wanted)}; it has: {listed(names)}")
 
 
