@@ -194,6 +194,7 @@ def test_a_sweep_is_not_mistaken_for_one_run(tmp_path, name):
     ("content", "metric", "message"),
     [
         ("step,loss,acc\n1,2,3\n", "los", "no metric 'los'; it has: 'loss', 'acc'"),
+        ("step,loss,acc\n1,2,3\n", "", "with --metric; .* has: 'loss', 'acc'"),
         ("step,train_loss,val_loss\n1,2,3\n", "loss", "fits 2 .* 'train_loss', 'val_loss'"),
         ("run,step,loss\na,1,2\na,2,1\nb,1,3\nb,2,2\n", "loss", "'a/loss', 'b/loss'"),
         ("step,loss\n" + "1,2\n2,1\n" * 9, "loss", "several runs"),
