@@ -55,7 +55,7 @@ def add_column(factor: Pointer, size: int, column: Pointer) -> None:
         diagonal, entry = factor[j * size + j] + 1e-100, column[j]
         weighted = weight * entry
         squared = diagonal * diagonal + weighted * entry
-        reciprocal = 1.0 / squared  # before the root, which would hold up the divider
+        reciprocal = 1.0 / squared
         length = sqrt(squared)
         factor[j * size + j] = length
         if j + 1 < size:

@@ -3,7 +3,7 @@
 LLVM maps them to whatever the processor has, so no instruction set is required. numba's own
 vectoriser cannot be relied on for this: it gives up at `exp`, and at loops as short as eight.
 
-`Lanes` holds eight float64, `Bits` eight uint64 and `Mask` eight truth values. `Singles` and
+`Lanes` holds eight float64, `Bits` eight uint64 and a mask eight truth values. `Singles` and
 `Words` are the same 512 bits as sixteen float32 or uint32. A scalar operand is spread to all
 lanes. These types exist only inside compiled code.
 """
@@ -20,7 +20,6 @@ WIDTH = 8
 
 Lanes: TypeAlias = Any
 Bits: TypeAlias = Any
-Mask: TypeAlias = Any
 Singles: TypeAlias = Any
 Words: TypeAlias = Any
 

@@ -4,17 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from sgdcurves.kernels.inputs import Spectrum, draw_normals, set_fields, split_students
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.kernels.lanes import as_bits, lane, spread
+from sgdcurves.kernels.lanes import lane, spread
 from sgdcurves.kernels.linear import add_multiple, dot, listed_dots, listed_updates, mix
+from sgdcurves.kernels.marks import list_marked, mark_within_reach, new_marks
 from sgdcurves.kernels.memory import (
     Pointer,
     aligned_zeros,
-    load,
     padded,
     pointer,
     shifted,
@@ -33,17 +32,14 @@ from sgdcurves.kernels.rule import (
     call_signal,
 )
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
-from sgdcurves.kernels.vector_math import maximum
 from sgdcurves.kernels.vector_types import WIDTH
 from sgdcurves.kernels.window import Window, draw_in_window
-
-_WORD = 64
 
 
 class Network(NamedTuple):
     """One run, and the room in which it steps."""
 
-    dim: int
+    dim: int  # the columns of a row; in a window, far fewer than the inputs have
     teachers: int
     weights: NDArray[np.float64]  # blocks of J/√N, with rows padded by zeros to whole vectors
     generators: NDArray[np.uint64]
@@ -52,8 +48,8 @@ class Network(NamedTuple):
     diverged: NDArray[np.bool_]
     x: NDArray[np.float64]  # the present input and the next, in turn
     tile: NDArray[np.float64]  # the next eight examples' u and noise, a row for each
-    batch: NDArray[np.float64]  # the examples' numbers, their teacher fields, their noise
     marks: NDArray[np.uint64]  # for those eight, a bit for each teacher field near the top
+    batch: NDArray[np.float64]  # the examples' numbers, their teacher fields, their noise
     active: NDArray[np.int64]  # the students that the present example changes
     scratch: NDArray[np.float64]
 
@@ -81,7 +77,7 @@ def new_network(
         x=aligned_zeros((2, padded(dim) + OVERRUN)),
         tile=aligned_zeros((WIDTH, padded(teachers + 1))),
         batch=aligned_zeros(BATCH_ROOM * (1 + padded(teachers + 1))),
-        marks=aligned_zeros((teachers // _WORD + 1, WIDTH), np.uint64),
+        marks=new_marks(teachers),
         active=np.arange(students),
         scratch=aligned_zeros((5 * teachers + 3 * students + 9, WIDTH)),
     )
@@ -104,7 +100,8 @@ def advance_network(
     tile, tile_width = pointer(network.tile), network.tile.shape[1]
     generator, residuals = vectors(pointer(network.generators)), pointer(network.scratch)
     numbers, fields = pointer(network.batch), shifted(pointer(network.batch), BATCH_ROOM)
-    students_at, first = weights, teachers - teachers % WIDTH if spectrum is None else 0
+    first = teachers - teachers % WIDTH if spectrum is None else 0  # the first column to draw
+    students_at = weights
     if optimiser is not None:
         students_at = shifted(weights, students * width * optimiser.has_velocity)
     dim = network.dim if window is None else window.dim
@@ -143,7 +140,7 @@ def advance_network(
                     source = shifted(fields, b * BATCH_ROOM + n)
                     transpose(source, BATCH_ROOM, vectors(shifted(tile, b)), tile_width // WIDTH)
                 if reach < math.inf:
-                    _mark_within_reach(shifted(fields, n), teachers, reach, pointer(network.marks))
+                    mark_within_reach(shifted(fields, n), teachers, reach, pointer(network.marks))
             u = shifted(tile, n % WIDTH * tile_width)
             if window is not None:
                 size = draw_in_window(window, generator, weights, x)
@@ -181,7 +178,7 @@ def _signal(
     t, g = shifted(u, room), shifted(u, 2 * room)
     if reach < math.inf:
         marks = shifted(pointer(network.marks), which)
-        teachers = students = _list_marked(marks, fields, teachers, active, u)
+        teachers = students = list_marked(marks, fields, teachers, active, u)
     else:
         u = fields
         for i in range(students):
@@ -244,40 +241,7 @@ def _learn_with_optimiser(
             network.settled[a] = steps
     if optimiser.has_velocity and place == 0:
         mix(velocity, optimiser.momentum, weights, -optimiser.decay, size)
-    _learn(
-        network,
-        changed,
-        g,
-        1 / optimiser.batch if optimiser.has_velocity else step,
-        direction,
-        used,
-    )
+    share = 1 / optimiser.batch if optimiser.has_velocity else step
+    _learn(network, changed, g, share, direction, used)
     if optimiser.has_velocity and place == optimiser.batch - 1:
         add_multiple(weights, step, velocity, size)
-
-
-@inline
-def _mark_within_reach(fields: Pointer, teachers: int, reach: float, marks: Pointer) -> None:
-    """For eight examples, set a bit for each teacher field within `reach` of the largest."""
-    lowest = load(fields, 0)
-    for b in range(1, teachers):
-        lowest = maximum(lowest, load(fields, b * BATCH_ROOM))
-    lowest -= reach
-    for first in range(0, teachers, _WORD):
-        word = as_bits(spread(0.0))
-        for b in range(min(first + _WORD, teachers) - 1, first - 1, -1):
-            word = word + word + (as_bits(lowest - load(fields, b * BATCH_ROOM)) >> 63)
-        vectors(marks)[first // _WORD] = word
-
-
-@inline
-def _list_marked(marks: Pointer, u: Pointer, size: int, found: Pointer, values: Pointer) -> int:
-    """List the places and fields of one example's marks, and count them."""
-    count = 0
-    for first in range(0, size, _WORD):
-        word = marks[first // _WORD * WIDTH]
-        while word:
-            place = first + np.int64(trailing_zeros(word))
-            found[count], values[count] = place, u[place]
-            word, count = word & (word - np.uint64(1)), count + 1
-    return count

@@ -1,0 +1,46 @@
+"""Finding the teacher fields near an example's largest: only their students have a signal."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from sgdcurves.kernels.jit import inline
+from sgdcurves.kernels.lanes import as_bits, spread
+from sgdcurves.kernels.memory import Pointer, aligned_zeros, load, vectors
+from sgdcurves.kernels.rule import BATCH_ROOM
+from sgdcurves.kernels.vector_math import maximum
+from sgdcurves.kernels.vector_types import WIDTH
+
+_WORD = 64
+
+
+def new_marks(teachers: int) -> NDArray[np.uint64]:
+    """Room for a bit for each teacher, with an example in each lane."""
+    return aligned_zeros((teachers // _WORD + 1, WIDTH), np.uint64)
+
+
+@inline
+def mark_within_reach(fields: Pointer, teachers: int, reach: float, marks: Pointer) -> None:
+    """For eight examples, set a bit for each teacher field within `reach` of the largest."""
+    lowest = load(fields, 0)
+    for b in range(1, teachers):
+        lowest = maximum(lowest, load(fields, b * BATCH_ROOM))
+    lowest -= reach
+    for first in range(0, teachers, _WORD):
+        word = as_bits(spread(0.0))
+        for b in range(min(first + _WORD, teachers) - 1, first - 1, -1):
+            word = word + word + (as_bits(lowest - load(fields, b * BATCH_ROOM)) >> 63)
+        vectors(marks)[first // _WORD] = word
+
+
+@inline
+def list_marked(marks: Pointer, u: Pointer, size: int, found: Pointer, values: Pointer) -> int:
+    """List the places and fields of one example's marks, and count them."""
+    count = 0
+    for first in range(0, size, _WORD):
+        word = marks[first // _WORD * WIDTH]
+        while word:
+            place = first + np.int64(trailing_zeros(word))
+            found[count], values[count] = place, u[place]
+            word, count = word & (word - np.uint64(1)), count + 1
+    return count
