@@ -14,7 +14,7 @@ from sgdcurves.papers.claims import (
     slopes,
 )
 from sgdcurves.papers.recipe import Lab, Page, data_of
-from sgdcurves.plots.style import power_label, set_title
+from sgdcurves.plots.style import panels, power_label, set_title
 
 SOURCE = "sgdcurves"
 MODEL = sg.Softmax(classes=3, dim=500)
@@ -36,9 +36,10 @@ def four_exponents(lab: Lab) -> Page:
     }
     runs, theory = lab.simulate(jobs), {name: sg.solve(**job) for name, job in jobs.items()}
     shown = [found[name].assign_attrs(label=name) for name in jobs for found in (runs, theory)]
-    figure, claims = sg.plot(*shown, quantities="error"), []
-    figure.set_size_inches(6, 5)
-    ax = figure.axes[0]
+    (figure, (ax,)), claims = panels(1), []
+    figure.set_size_inches(6, 4.2)
+    sg.plot(*shown, quantities="error", axes=ax)
+    set_title(figure, "softmax, classes = 3, dim = 500")
     ax.set_xlim(1, 12 * until)
     for name, (_, exponent) in optimisers.items():
         ax.annotate(

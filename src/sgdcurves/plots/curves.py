@@ -75,7 +75,7 @@ def _columns_that_fit(names: list[str], inches: float) -> int:
 
     def width(columns: int) -> float:
         groups = np.array_split(np.array([len(name) for name in names]), columns)
-        return sum(0.55 + 0.068 * group.max() for group in groups)
+        return sum(0.62 + 0.068 * group.max() for group in groups)
 
     return max([1, *(count for count in range(1, len(names) + 1) if width(count) < inches)])
 

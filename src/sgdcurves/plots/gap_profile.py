@@ -25,6 +25,8 @@ def plot_gap_profile(profile: xr.Dataset, own: tuple[Figure, list[Axes]] | None)
         widest = profile.gap.sel(scaled_gap=edge).max().item()
         plain.set(xlabel="teacher's gap", ylabel=label, xlim=(0, widest), ylim=(0, None))
         scaled.set(xlabel=r"teacher's gap $\times\ D$", xlim=(0, edge), ylim=(0, None))
+    for ax in axes:
+        ax.locator_params("x", nbins=4)
     axes[0].legend(frameon=False, fontsize=9)
     if own is None:
         set_title(figure, describe([profile])[0])
