@@ -41,6 +41,8 @@ def _block_pass(classes: int, adds: bool, scores: bool) -> Any:
 
             starts = [builder.gep(rows, [builder.mul(width, whole(a))]) for a in range(classes)]
             factors = [builder.load(builder.gep(g, [whole(a)])) for a in range(classes)]
+            # One lane spread again takes a single register, however narrow the registers are.
+            factors = [shuffle(builder, factor, factor, [0] * WIDTH) for factor in factors]
             sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(classes)]
             with cgutils.for_range_slice(builder, whole(0), width, whole(WIDTH)) as (i, _):
                 _prefetch(builder, builder.gep(ahead, [i]))
