@@ -22,8 +22,8 @@ _FUSED = ["contract"]
 def _block_pass(classes: int, adds: bool, scores: bool) -> Any:
     """Emit, for each of so many rows a: row += g[a]·old, and then t[a] = row·new.
 
-    `old` and `new` are float64, and g and t are `Lanes` with one number in all lanes. The float32
-    row `ahead` is fetched on the way, a little at a time, so that no one waits for it later.
+    `old` and `new` are float32, and g and t are `Lanes` with one number in all lanes. The row
+    `ahead` is fetched on the way, a little at a time, so that no one waits for it later.
     """
 
     def define(
@@ -36,6 +36,11 @@ def _block_pass(classes: int, adds: bool, scores: bool) -> Any:
             def at(start: Any, offset: Any) -> Any:
                 return builder.bitcast(builder.gep(start, [offset]), vector.as_pointer())
 
+            def widened(start: Any, offset: Any) -> Any:
+                singles = ir.VectorType(ir.FloatType(), WIDTH).as_pointer()
+                place = builder.bitcast(builder.gep(start, [offset]), singles)
+                return builder.fpext(builder.load(place, align=4), vector)
+
             def plus_product(base: Any, left: Any, right: Any) -> Any:
                 return builder.fadd(base, builder.fmul(left, right, flags=_FUSED), flags=_FUSED)
 
@@ -46,7 +51,7 @@ def _block_pass(classes: int, adds: bool, scores: bool) -> Any:
             sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(classes)]
             with cgutils.for_range_slice(builder, whole(0), width, whole(WIDTH)) as (i, _):
                 _prefetch(builder, builder.gep(ahead, [i]))
-                before, after = (builder.load(at(x, i), align=8) for x in (old, new))
+                before, after = (widened(x, i) for x in (old, new))
                 for start, factor, total in zip(starts, factors, sums, strict=True):
                     row = builder.load(at(start, i), align=8)
                     if adds:

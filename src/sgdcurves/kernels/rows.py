@@ -42,7 +42,7 @@ def new_head(weights: Floats, sgd: SGD, signal: int, settings: Floats) -> Head:
     mean = aligned_zeros((classes if sgd.average else 0, width))
     velocity[:] = -sgd.weight_decay * weights[: len(velocity)]
     mean[:] = weights[: len(mean)]
-    clocks, scratch = np.zeros(1, np.int64), aligned_zeros(2 * width + WIDTH * (3 * classes + 3))
+    clocks, scratch = np.zeros(1, np.int64), aligned_zeros(WIDTH * (3 * classes + 3))
     options = sgd.batch, sgd.momentum, sgd.weight_decay
     return Head(weights, velocity, mean, *options, signal, settings, clocks, scratch)
 
@@ -58,7 +58,7 @@ def train_plainly(
 ) -> None:
     """Step through rows[order]. An update shares its pass with the next example's logits."""
     (classes, width), weights, first = head.weights.shape, pointer(head.weights), head.clocks[0]
-    old, new, u, t, g, steps = _places(head)
+    (u, t, g, steps), old = _places(head), pointer(rows)
     for a in range(classes):
         g[a] = spread(0.0)
     for i in range(len(order)):
@@ -66,12 +66,12 @@ def train_plainly(
             return
         if i % WIDTH == 0:
             store(steps, 0, step_sizes(rate, lane_numbers() + (first + i)))
-        ahead = _fetch(rows, labels, order, i, new)
+        new, ahead = _fetch(rows, labels, order, i)
         add_and_score(weights, classes, width, g, old, t, new, ahead, i % 2 == 1)
         _write_signal(head, labels[order[i]], steps[i % WIDTH], u, t, g)
-        old, new = new, old
+        old = new
         head.clocks[0] += 1
-    add(weights, classes, width, g, old, t, new, pointer(rows), False)
+    add(weights, classes, width, g, old, t, old, old, False)
 
 
 @kernel
@@ -85,12 +85,12 @@ def train_with_options(
 ) -> None:
     """Step through rows[order]. A batch adds up in the velocity, so it may span several calls."""
     (classes, width), weights = head.weights.shape, pointer(head.weights)
-    x, _, u, t, g, _ = _places(head)
+    u, t, g, _ = _places(head)
     steps, filled = divmod(head.clocks[0], head.batch)
     for i in range(len(order)):
         if halt[0]:
             return
-        ahead = _fetch(rows, labels, order, i, x)
+        x, ahead = _fetch(rows, labels, order, i)
         score(weights, classes, width, g, x, t, x, ahead, False)
         _write_signal(head, labels[order[i]], 1 / head.batch, u, t, g)
         add(pointer(head.velocity), classes, width, g, x, t, x, ahead, True)
@@ -103,28 +103,20 @@ def train_with_options(
 
 @inline
 def _places(head: Head) -> tuple[Pointer, ...]:
-    """Room for two examples, the label, the logits, the signal and a vector of step sizes."""
-    (classes, width), x = head.weights.shape, pointer(head.scratch)
-    steps = shifted(x, 2 * width)
+    """Room for the label, the logits, the signal and a vector of step sizes."""
+    classes, steps = len(head.weights), pointer(head.scratch)
     u = vectors(shifted(steps, WIDTH))
-    return x, shifted(x, width), u, shifted(u, classes), shifted(u, 2 * classes + 1), steps
+    return u, shifted(u, classes), shifted(u, 2 * classes + 1), steps
 
 
 @inline
 def _fetch(
-    rows: NDArray[np.float32],
-    labels: NDArray[np.int16],
-    order: NDArray[np.int64],
-    i: int,
-    x: Pointer,
-) -> Pointer:
-    """Copy example i to `x` as float64, and return the row that should be fetched meanwhile."""
+    rows: NDArray[np.float32], labels: NDArray[np.int16], order: NDArray[np.int64], i: int
+) -> tuple[Pointer, Pointer]:
+    """The row of example i, and the row that should be fetched meanwhile."""
     width, later = rows.shape[1], order[min(i + _AHEAD, len(order) - 1)]
     prefetch(shifted(pointer(labels), later))
-    row = shifted(pointer(rows), order[i] * width)
-    for j in range(0, width, WIDTH):
-        store(x, j, load(row, j))
-    return shifted(pointer(rows), later * width)
+    return shifted(pointer(rows), order[i] * width), shifted(pointer(rows), later * width)
 
 
 @inline
