@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios to plain loops timed in the same run. It takes about seven minutes.
+"""Speed and memory, as ratios to plain loops timed in the same run. It takes about eight minutes.
 
     python benchmarks/speed.py [PART ...]      where a part is speed, threads or growth
 
