@@ -51,3 +51,8 @@ def command(tmp_path, monkeypatch):
         return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
 
     return run
+
+
+def pytest_make_parametrize_id(val):
+    # A file's bytes may hold the time, and parallel workers must agree on every test's name.
+    return "bytes" if isinstance(val, bytes) else None
