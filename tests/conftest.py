@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import os
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,8 @@ from sgdcurves.cli.main import execute
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# A shell's background job starts deaf to Ctrl-C, and the tests that send one would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(__file__).parents[2] / "shared"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
