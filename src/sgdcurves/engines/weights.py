@@ -29,8 +29,8 @@ class WeightEngine(Engine):
         self._rule = learner.rule(self._seed)
         blocks, stream = first_blocks(self._optimiser, start), generators(seeds, Stream.EXAMPLES)
         self._window = self._new_window()
-        self._columns = learner.dim if self._window is None else self._window.width
-        self._network = new_network(self._columns, learner.teachers, blocks, stream)
+        columns = learner.dim if self._window is None else self._window.width
+        self._network = new_network(columns, learner.teachers, blocks, stream)
         self.clocks, self.diverged = self._network.clocks, self._network.diverged
 
     def _new_window(self) -> Window | None:
@@ -46,7 +46,7 @@ class WeightEngine(Engine):
         times = network.settled[:, None], self.clocks[0]
         weights = reported_rows(self._optimiser, network.weights, *times)
         if self._spectrum is None:
-            overlaps, rest = np.split(weights[:, : self._columns], [learner.teachers], axis=1)
+            overlaps, rest = np.split(weights[:, : network.dim], [learner.teachers], axis=1)
         else:
             overlaps = weights @ self._spectrum.duals.T
             rest = weights - overlaps @ self._spectrum.teachers
