@@ -24,12 +24,11 @@ import baselines
 import numpy as np
 
 import sgdcurves as sg
-from sgdcurves.engines.cost import cumulative_seconds
+from sgdcurves.engines.choice import cumulative_seconds
 from sgdcurves.engines.driver import Job, Trace
 from sgdcurves.kernels.variates import Stream, draw_normal, generators
 from sgdcurves.progress import Progress
-from sgdcurves.questions.setup import checked_setup
-from sgdcurves.questions.simulate import run_seeds
+from sgdcurves.questions.simulate import checked_setup, run_seeds
 
 MAIN, COMMITTEE = sg.Softmax(3, 500), sg.Committee(8, 4, 1000, 1e-3, init="teacher-span")
 SPECTRUM = sg.Softmax(3, 200, spectrum=sg.power_spectrum(200, 1))

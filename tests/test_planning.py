@@ -13,8 +13,8 @@ import sgdcurves as sg
 from sgdcurves.cli.rates import parse_rate
 from sgdcurves.models.base import Model, Support
 from sgdcurves.models.course import Solution
-from sgdcurves.planning.export import schedule_csv
-from sgdcurves.planning.horizon import shortest_horizon
+from sgdcurves.planning.by_theory import shortest_horizon
+from sgdcurves.planning.result import schedule_csv
 from sgdcurves.theory import ode
 
 PLAIN, NOISY = sg.Softmax(3, 500), sg.Softmax(3, 500, label_noise=0.05)

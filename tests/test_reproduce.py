@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.papers.claims import claim, law_claims
+from sgdcurves.papers.recipe import claim, law_claims
 from sgdcurves.papers.reproduce import RECIPES
 
 # The claims that lie beyond a quick run's horizons, in the report's order.

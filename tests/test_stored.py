@@ -15,7 +15,7 @@ import pytest
 import sgdcurves as sg
 from sgdcurves import registry
 from sgdcurves.models.user_file import load_named
-from sgdcurves.sweeps.streams import STREAM_VERSION
+from sgdcurves.version import STREAM_VERSION
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text("utf-8"))

@@ -10,10 +10,8 @@ from sgdcurves.version import __version__
 
 if TYPE_CHECKING:
     from sgdcurves import schedules
-    from sgdcurves.analysis.compare import compare
     from sgdcurves.analysis.diagnose import diagnose
     from sgdcurves.analysis.fit import fit
-    from sgdcurves.analysis.gap_profile import gap_profile
     from sgdcurves.analysis.probe import probe
     from sgdcurves.data.logs import read_log
     from sgdcurves.data.readers import read_features
@@ -31,8 +29,10 @@ if TYPE_CHECKING:
     from sgdcurves.optimizer import SGD
     from sgdcurves.optimizer.adam import Adam
     from sgdcurves.planning.plan import plan
-    from sgdcurves.plots.plot import plot
+    from sgdcurves.plot import plot
     from sgdcurves.questions.asymptote import asymptote
+    from sgdcurves.questions.compare import compare
+    from sgdcurves.questions.gap_profile import gap_profile
     from sgdcurves.questions.simulate import simulate
     from sgdcurves.questions.solve import solve
     from sgdcurves.results.storage import load, save
@@ -89,14 +89,14 @@ _HOMES = {
     "Softmax": "models.softmax.model",
     "UnsupportedError": "errors",
     "asymptote": "questions.asymptote",
-    "compare": "analysis.compare",
+    "compare": "questions.compare",
     "diagnose": "analysis.diagnose",
     "fit": "analysis.fit",
-    "gap_profile": "analysis.gap_profile",
+    "gap_profile": "questions.gap_profile",
     "load": "results.storage",
     "phase": "models.committee.phases",
     "plan": "planning.plan",
-    "plot": "plots.plot",
+    "plot": "plot",
     "power_spectrum": "models.inputs.spectrum",
     "probe": "analysis.probe",
     "read_features": "data.readers",

@@ -5,6 +5,7 @@ import numbers
 import os
 import reprlib
 from collections.abc import Collection
+from importlib import import_module
 from typing import Any, cast
 
 import numpy as np
@@ -121,3 +122,14 @@ def memory(what: str, size_in_bytes: float, fix: str) -> None:
             f"{what} would take {size_in_bytes / 1e9:,.1f} GB of memory, past the limit of "
             f"{limit:g} GB; {fix}, or raise {MEMORY_VARIABLE}"
         )
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """The module, or a message with the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {module.partition('.')[0]}, which cannot be imported ({error}); "
+            f'in your clone of sgdcurves, run: pip install ".[{extra}]"'
+        ) from error

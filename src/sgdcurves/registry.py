@@ -55,7 +55,7 @@ INPUTS = Kinds(mixture="models.inputs.mixture:Mixture")
 PLANNERS = Kinds(trials="planning.features:plan_features")
 ENGINES = Kinds(
     chain="engines.overlaps:OverlapEngine",
-    window="engines.window:WindowEngine",
+    window="engines.weights:WindowEngine",
     weights="engines.weights:WeightEngine",
     rows="engines.rows:RowEngine",
     cuda_threads="engines.cuda.threads:ThreadEngine",

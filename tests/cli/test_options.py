@@ -19,7 +19,7 @@ from sgdcurves.cli import run_files
 from sgdcurves.cli.main import app
 from sgdcurves.cli.rates import parse_rate
 from sgdcurves.cli.values import flag_of
-from sgdcurves.questions.keys import keywords_of
+from sgdcurves.questions.specs import keywords_of
 
 RULES = """
 import sgdcurves as sg

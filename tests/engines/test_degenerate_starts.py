@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.questions import setup
+from sgdcurves.questions import simulate
 
 OPTIMISERS = [sg.SGD(1), sg.SGD(1, batch=2, momentum=0.5, weight_decay=0.001, average=True)]
 
 
 @pytest.fixture(params=["chain", "window", "weights"])
 def last(request, monkeypatch):
-    choose = setup.choose_engine
-    monkeypatch.setattr(setup, "choose_engine", lambda _, *rest: choose(request.param, *rest))
+    choose = simulate.choose_engine
+    monkeypatch.setattr(simulate, "choose_engine", lambda _, *rest: choose(request.param, *rest))
 
     def run(q, m, sgd, activation="relu"):
         model = sg.Committee(2, 2, 50, activation=activation, init=sg.Overlaps(q, m))

@@ -8,7 +8,7 @@ import xarray as xr
 
 import sgdcurves as sg
 from sgdcurves.engines import driver
-from sgdcurves.questions import checkpoint, setup
+from sgdcurves.questions import checkpoint, simulate
 
 MIX = {"batch": 2, "momentum": 0.5, "weight_decay": 0.01, "average": True}
 DECAY = sg.schedules.warmup(sg.schedules.cosine(2, 40), 3)
@@ -38,9 +38,11 @@ CASES = {
 @pytest.fixture(params=CASES)
 def case(request, monkeypatch):
     model, sgd, form = CASES[request.param]
-    choose = setup.choose_engine
+    choose = simulate.choose_engine
     monkeypatch.setattr(
-        setup, "choose_engine", lambda name, *rest: choose(form if name == "auto" else name, *rest)
+        simulate,
+        "choose_engine",
+        lambda name, *rest: choose(form if name == "auto" else name, *rest),
     )
     return model, sgd
 

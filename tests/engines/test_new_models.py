@@ -18,7 +18,7 @@ import sgdcurves as sg
 from sgdcurves.engines.weights import WeightEngine
 from sgdcurves.kernels.rule import Sampler
 from sgdcurves.models.softmax import measure
-from sgdcurves.questions import setup
+from sgdcurves.questions import simulate
 
 RUNS, STEPS = 1200, 60
 FORMS = ["chain", "weights"]
@@ -34,10 +34,10 @@ def _rough_measurements(monkeypatch):
 
 @pytest.fixture
 def simulated(monkeypatch):
-    choose = setup.choose_engine
+    choose = simulate.choose_engine
 
     def run(model, sgd, form):
-        monkeypatch.setattr(setup, "choose_engine", lambda _, *rest: choose(form, *rest))
+        monkeypatch.setattr(simulate, "choose_engine", lambda _, *rest: choose(form, *rest))
         return sg.simulate(model, sgd, at=[STEPS * sgd.batch / model.dim], seeds=RUNS, threads=1)
 
     return run

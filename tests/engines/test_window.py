@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from plain_sgd import overlap_runs, same_distribution, softmax_runs
 
 import sgdcurves as sg
-from sgdcurves.engines import window
+from sgdcurves.engines import weights
 from sgdcurves.engines.choice import choose_engine
-from sgdcurves.engines.window import WindowEngine
+from sgdcurves.engines.weights import WindowEngine
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause
 from sgdcurves.models.softmax import measure, sampler
-from sgdcurves.questions import setup
+from sgdcurves.questions import simulate
 
 RUNS = 1500
 MIX = {"batch": 2, "momentum": 0.6, "weight_decay": 0.05, "average": True}
@@ -23,7 +23,7 @@ MIX = {"batch": 2, "momentum": 0.6, "weight_decay": 0.05, "average": True}
 @pytest.fixture(autouse=True)
 def _always_the_window(monkeypatch):
     monkeypatch.setattr(measure, "PRECISION", 1.0)  # only the overlaps are compared here
-    monkeypatch.setattr(setup, "choose_engine", lambda *_: WindowEngine)
+    monkeypatch.setattr(simulate, "choose_engine", lambda *_: WindowEngine)
 
 
 def simulated(model, sgd, steps, **options):
@@ -40,8 +40,8 @@ def test_softmax_with_one_dimension_to_spare(classes, dim, options):
 
 
 def test_one_degree_of_freedom_too_many_is_caught(monkeypatch):
-    right = window.new_window
-    monkeypatch.setattr(window, "new_window", lambda dim, *rest: right(dim + 1, *rest))
+    right = weights.new_window
+    monkeypatch.setattr(weights, "new_window", lambda dim, *rest: right(dim + 1, *rest))
     expected = softmax_runs(3, 25, 100, 2 * RUNS, 8)
     assert not same_distribution(expected, simulated(sg.Softmax(3, 25), sg.SGD(8), 100, seeds=3000))
 

@@ -9,7 +9,7 @@ import pytest
 
 import sgdcurves as sg
 from sgdcurves.cli import experiment
-from sgdcurves.planning.export import schedule_csv, scheduler_snippet
+from sgdcurves.planning.result import schedule_csv, scheduler_snippet
 
 
 def test_the_scheduler_follows_the_table_and_its_checkpoint_loads(tmp_path):

@@ -23,7 +23,7 @@ def write(curve=HALF, name="log.csv"):
 def unseen(monkeypatch):
     """Drawing takes most of a command's time. The figures are kept, and not rendered."""
     figures = []
-    monkeypatch.setattr("sgdcurves.plots.style.save_figure", lambda one, _: figures.append(one))
+    monkeypatch.setattr("sgdcurves.style.save_figure", lambda one, _: figures.append(one))
     return figures
 
 

@@ -5,11 +5,11 @@ import sys
 import pytest
 
 import sgdcurves as sg
+from sgdcurves.engines.choice import Gpu
 from sgdcurves.engines.cuda import backend
-from sgdcurves.engines.cuda.choice import Gpu
 from sgdcurves.papers import kuehn
 from sgdcurves.papers.recipe import Lab
-from sgdcurves.questions.setup import checked_setup
+from sgdcurves.questions.simulate import checked_setup
 
 NARROW, SGD = sg.Committee(8, 4, 1000), sg.SGD(1.0)
 SWEEP = '[model]\nkind = "perceptron"\ndim = 9\n[sgd]\nlr = 1\n[run]\nuntil = 1\n'

@@ -11,9 +11,9 @@ import pytest
 from scipy import stats
 
 import sgdcurves as sg
-from sgdcurves.engines.cuda import backend, variates
-from sgdcurves.engines.cuda.rebinding import Rebinding
-from sgdcurves.engines.cuda.scalars import MEANINGS
+from sgdcurves.engines.cuda import backend, thread_kernel
+from sgdcurves.engines.cuda.backend import Rebinding
+from sgdcurves.engines.cuda.thread_signals import MEANINGS
 from sgdcurves.engines.cuda.threads import ThreadEngine
 
 ON_GPU = {"device": "cuda", "engine": "overlaps"}
@@ -100,7 +100,7 @@ def test_a_gpus_long_windows_follow_the_theory(gpu):
 
 
 def test_the_generator_is_xoshiro128_plus_plus():
-    draw = Rebinding(MEANINGS, lambda function: function)(variates.random_word)
+    draw = Rebinding(MEANINGS, lambda function: function)(thread_kernel.random_word)
     state = np.array([1, 2, 3, 4], dtype=np.uint32)
     a, b, c, d = state[:, None].copy()
     for _ in range(50):  # with words that overflow by themselves
@@ -111,8 +111,8 @@ def test_the_generator_is_xoshiro128_plus_plus():
 @pytest.mark.parametrize("freedom", [1, 2, 5, 10**9])
 def test_variates_have_their_laws(freedom):
     bound, state = Rebinding(MEANINGS, lambda f: f), np.array([7, 9, freedom, 5], dtype=np.uint32)
-    squares = [bound(variates.chi_square)(state, freedom) for _ in range(3000)]
-    bound(variates.fill_normal)(state, normals := np.zeros(3001), 3001)
+    squares = [bound(thread_kernel._chi_square)(state, freedom) for _ in range(3000)]
+    bound(thread_kernel._fill_normal)(state, normals := np.zeros(3001), 3001)
     assert stats.kstest(squares, stats.chi2(freedom).cdf).pvalue > plain_sgd.SIGNIFICANCE
     assert stats.kstest(normals, "norm").pvalue > plain_sgd.SIGNIFICANCE
 

@@ -15,7 +15,7 @@ import sgdcurves as sg
 from sgdcurves.engines.cuda import backend
 
 torch = pytest.importorskip("torch")
-from sgdcurves.engines.cuda import examples, signals, trainer, window  # noqa: E402
+from sgdcurves.engines.cuda import examples, signals, trainer  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("torch_on_cpu")
 DIM, SOFTMAX = 16, sg.Softmax(4, 16)
@@ -134,8 +134,8 @@ def test_a_window_of_any_shape_is_the_loop(chunks, steps, batch, seed):
     generator, length = torch.Generator().manual_seed(seed), steps * batch
     x = torch.randn(chunks * length, 5, dtype=torch.float64, generator=generator)
     labels, sizes, w = x[:, :3].argmax(1, keepdim=True), 0.1 * x[:, :1].abs(), x.new_ones(3, 5)
-    whole = window.Window(x.reshape(chunks, length, 5), labels, sizes, batch)
-    found, _ = window.solve(whole, signals.classifier(), w, x.new_zeros(0), 0.0)
+    whole = trainer.Window(x.reshape(chunks, length, 5), labels, sizes, batch)
+    found, _ = trainer.solve(whole, signals.classifier(), w, x.new_zeros(0), 0.0)
     for rows in torch.arange(len(x)).split(batch):
         c = sizes[rows] * (torch.eye(3)[labels[rows, 0]] - (x[rows] @ w.T).softmax(1))
         w += c.T @ x[rows]
@@ -207,8 +207,10 @@ def test_ctrl_c_keeps_the_points_and_a_checkpoint_goes_on(monkeypatch, tmp_path)
 
 @pytest.mark.parametrize("second_layer", [[0.5, 0.5], [0.5, 1.0]])
 def test_equal_students_part_only_if_the_rule_tells_them_apart(second_layer, monkeypatch):
+    solve = trainer.solve
+
     def unevenly_rounded(*arguments):
-        changes, rounds = window.solve(*arguments)
+        changes, rounds = solve(*arguments)
         return None if changes is None else changes * torch.tensor([1, 1 + 1e-7]), rounds
 
     monkeypatch.setattr(trainer, "solve", unevenly_rounded)

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from sgdcurves.kernels import layout, memory
+from sgdcurves.kernels import memory
 
 SLOT, MOST_ROOMS = 2**20, 32  # bytes for a room and its fence; the first slot holds shortfalls
 protect = ctypes.CDLL(None).mprotect
@@ -66,16 +66,16 @@ def with_bias(u, t, noise, out, context):
 
 
 def main():
-    memory.aligned_zeros, layout.new_room, layout.rooms = fenced_zeros, fenced_room, fenced_rooms
+    memory.aligned_zeros, memory.new_room, memory.rooms = fenced_zeros, fenced_room, fenced_rooms
     import sgdcurves as sg
     from sgdcurves.engines import products
-    from sgdcurves.kernels.chain_layout import Rooms
-    from sgdcurves.questions import setup
+    from sgdcurves.kernels.chain_step import Rooms
+    from sgdcurves.questions import simulate
 
-    choose = setup.choose_engine
+    choose = simulate.choose_engine
 
     def run(model, sgd, form, until=30):
-        setup.choose_engine = lambda _, *rest: choose(form, *rest)
+        simulate.choose_engine = lambda _, *rest: choose(form, *rest)
         sg.simulate(model, sgd, at=[until / 7, until], seeds=8 if form == "chain" else 1, threads=1)
 
     mixed = sg.SGD(0.3, batch=2, momentum=0.5, weight_decay=0.01, average=True, spherical=True)

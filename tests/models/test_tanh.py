@@ -6,16 +6,16 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy import special, stats
 
 import sgdcurves as sg
-from sgdcurves.theory import committee, tanh_averages
+from sgdcurves.theory import committee, gaussian_averages
 from sgdcurves.theory.gaussian_averages import TANH
 
 START = sg.Overlaps([[1.0, 0.2], [0.2, 0.8]], [[0.4, 0.1], [-0.1, 0.3]])
 
 
 def test_the_mixture_keeps_its_stated_bounds():
-    x, deviations = np.linspace(0, 30, 100_001), np.sqrt(tanh_averages.VARIANCES)
-    value = special.erf(x[:, None] / deviations / np.sqrt(2)) @ tanh_averages.SHARES
-    slope = 2 * stats.norm.pdf(x[:, None], scale=deviations) @ tanh_averages.SHARES
+    x, deviations = np.linspace(0, 30, 100_001), np.sqrt(gaussian_averages.VARIANCES)
+    value = special.erf(x[:, None] / deviations / np.sqrt(2)) @ gaussian_averages.SHARES
+    slope = 2 * stats.norm.pdf(x[:, None], scale=deviations) @ gaussian_averages.SHARES
     assert abs(value - np.tanh(x)).max() < 1.4e-5
     assert abs(slope - np.cosh(x) ** -2).max() < 4.5e-5
 
@@ -32,7 +32,7 @@ def test_the_moments_match_a_quadrature_of_tanh(size):
 
     c, response, push, noise = root @ root.T, np.empty((3, 5)), np.empty(3), np.empty((3, 3))
     committee.write_response(TANH, c, weights, response, push)
-    committee.write_tanh_noise(c, weights, noise_variance, tanh_averages.new_scratch(5), noise)
+    committee.write_tanh_noise(c, weights, noise_variance, gaussian_averages.new_scratch(5), noise)
     for found, wanted in [
         (response @ c, (gains * miss * mass) @ x.T),
         (push, np.tanh(x[:3]) @ (miss * mass)),

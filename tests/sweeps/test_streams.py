@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.sweeps.streams import STREAM_VERSION
+from sgdcurves.version import STREAM_VERSION
 
 PINNED = Path(__file__).with_name("streams.json")
 

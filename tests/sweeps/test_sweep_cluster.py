@@ -19,7 +19,7 @@ import xarray as xr
 from distributed import Client
 
 import sgdcurves as sg
-from sgdcurves.sweeps import streams
+from sgdcurves import version
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -103,7 +103,7 @@ def test_saving_works_beside_a_default_client(cluster, sweep, tmp_path):
 
 
 def test_workers_with_other_streams_are_refused(cluster, sweep, tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "STREAM_VERSION", streams.STREAM_VERSION + 1)
+    monkeypatch.setattr(version, "STREAM_VERSION", version.STREAM_VERSION + 1)
     with pytest.warns(UserWarning, match="install the same sgdcurves"):
         sweep(grid([1], 20), scheduler=cluster.client)
     assert not list(tmp_path.rglob("*.run"))

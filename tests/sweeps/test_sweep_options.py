@@ -9,7 +9,7 @@ import xarray as xr
 
 import sgdcurves as sg
 from sgdcurves.results.points import split_points
-from sgdcurves.results.table import to_csv
+from sgdcurves.results.storage import to_csv
 
 RULES = """
 import sgdcurves as sg

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.plots.sweep import plot_sweep
+from sgdcurves.sweeps.plot import plot_sweep
 
 BASE = {"model": {"kind": "perceptron", "dim": 30}, "sgd": {"lr": 1}, "run": {"at": [1, 5]}}
 

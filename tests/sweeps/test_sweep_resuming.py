@@ -11,10 +11,10 @@ import pytest
 import xarray as xr
 
 import sgdcurves as sg
+from sgdcurves import version
 from sgdcurves.engines.overlaps import OverlapEngine
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.sweeps import jobs as runner
-from sgdcurves.sweeps import streams
 
 
 def grid(rates=(0.5, 1), seeds=4, **run):
@@ -56,7 +56,7 @@ def test_other_settings_are_other_runs(sweep, jobs, change):
 
 def test_other_streams_are_other_runs(sweep, jobs, monkeypatch):
     sweep(grid())
-    monkeypatch.setattr(streams, "STREAM_VERSION", streams.STREAM_VERSION + 1)
+    monkeypatch.setattr(version, "STREAM_VERSION", version.STREAM_VERSION + 1)
     sweep(grid())
     assert runs_in(jobs) == 16
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import xarray as xr
 
+from sgdcurves import markup
 from sgdcurves.analysis.late_curve import LateCurve
 from sgdcurves.analysis.probing.estimate import percent, ranged, share_of
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
-from sgdcurves.results import markup
 
 if TYPE_CHECKING:
     from sgdcurves.models.features.model import Features

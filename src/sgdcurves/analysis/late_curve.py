@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves import registry, schedules
-from sgdcurves.analysis.compare import mean_and_stderr
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import Boundaries
 from sgdcurves.optimizer import SGD, Optimizer
+from sgdcurves.questions.compare import mean_and_stderr
 from sgdcurves.results.build import check_result, settings_of
 from sgdcurves.theory.boundary_layer import gap_density
 

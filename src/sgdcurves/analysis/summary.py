@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sgdcurves.analysis.compare import before_stops, estimate, quantities_of
+from sgdcurves.questions.compare import before_stops, estimate, quantities_of
 from sgdcurves.results.build import settings_of
 
 _MOST_TIMES = 5

@@ -51,7 +51,7 @@ def figure_names(stem: str) -> tuple[str, str]:
 def write_figure(draw: Callable[[], Any], folder: Path, stem: str) -> tuple[str, ...]:
     """Draw a figure and save it as PNG and PDF. `draw` must be what first imports Matplotlib."""
     with room_for_matplotlib(folder):
-        from sgdcurves.plots.style import save_figure
+        from sgdcurves.style import save_figure
 
         figure = draw()
         for name in figure_names(stem):

@@ -19,7 +19,7 @@ def phase(kappa: float, delta: float, *, output: OutputFlags = OUTPUT) -> None:
     claim(output.out, figure_names("phase"), output.overwrite)
 
     def draw() -> object:
-        from sgdcurves.plots.phases import plot_phases
+        from sgdcurves.papers.phase_diagram import plot_phases
 
         return plot_phases(point)
 

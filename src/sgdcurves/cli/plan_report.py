@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 
 import sgdcurves as sg
-from sgdcurves.analysis.compare import estimate
 from sgdcurves.cli.flags import OutputFlags
 from sgdcurves.cli.folder import write_figure
 from sgdcurves.cli.printing import print_json, print_notes, print_table
 from sgdcurves.models.base import Model
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.planning.result import Candidate, Plan
+from sgdcurves.questions.compare import estimate
 from sgdcurves.results.grid import alpha_grid
 from sgdcurves.results.labels import in_words
 
@@ -45,7 +45,7 @@ def report_plan(
     title = f"{in_words(settings)}; {'1 epoch' if length == '1 epochs' else length}"
 
     def draw() -> object:
-        from sgdcurves.plots.plan import plot_plan
+        from sgdcurves.planning.plot import plot_plan
 
         return plot_plan(curves, plan.objective, title, check)
 

@@ -40,7 +40,7 @@ def plot(
     targets = [out] if out.suffix and not out.is_dir() else [out / name for name in names]
     claim(targets[0].parent, [target.name for target in targets], overwrite)
     with room_for_matplotlib(targets[0].parent):
-        from sgdcurves.plots.style import save_figure
+        from sgdcurves.style import save_figure
 
         figure = sg.plot(*results, quantities=quantities)
         for target in targets:

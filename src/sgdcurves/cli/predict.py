@@ -34,9 +34,9 @@ def predict(
         overwrite: Replace that file if it is there.
         json: Print JSON in place of CSV.
     """
+    from sgdcurves.atomic import write_atomically
     from sgdcurves.cli.probe import HEAD_FILE
     from sgdcurves.data.readers import read_rows
-    from sgdcurves.results.atomic import write_atomically
 
     if out is not None:
         claim(out.parent, [out.name], overwrite)

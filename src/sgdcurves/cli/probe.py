@@ -114,8 +114,8 @@ def _class_weight(text: str | None, labels: Any) -> Any:
 
 def _write_report(folder: Path, name: str, sentences: list[str], tables: list[Any]) -> None:
     """One page that needs no other file."""
-    from sgdcurves.results import markup
-    from sgdcurves.results.atomic import write_atomically
+    from sgdcurves import markup
+    from sgdcurves.atomic import write_atomically
 
     picture = base64.b64encode((folder / "probe.png").read_bytes()).decode()
     title = escape(f"A linear head on {name}")

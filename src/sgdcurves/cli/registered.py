@@ -16,11 +16,7 @@ from cyclopts import App, Parameter
 
 from sgdcurves import registry
 from sgdcurves.cli import plan, run
-from sgdcurves.cli.flags import (
-    OptimiserFlags,
-    OutputFlags,
-    RunFlags,
-)
+from sgdcurves.cli.flags import OptimiserFlags, OutputFlags, RunFlags
 from sgdcurves.errors import InputError
 
 _WRITTEN_OUT = ("sgd", "adam")
@@ -57,7 +53,7 @@ def own_app(arguments: list[str]) -> App | None:
 def _command(kind: str, commands: Any) -> Callable[..., None]:
     from sgdcurves.cli.values import model_from
     from sgdcurves.models.base import Model
-    from sgdcurves.questions.tables import maker_of
+    from sgdcurves.questions.specs import maker_of
 
     maker = maker_of(kind, Model, Path(), "run")
     command: Callable[..., None] = commands.command_for(lambda flags: model_from(kind, vars(flags)))
@@ -67,7 +63,7 @@ def _command(kind: str, commands: Any) -> Callable[..., None]:
 
 def _optimiser_flags(kind: str) -> Any:
     from sgdcurves.optimizer import Optimizer
-    from sgdcurves.questions.tables import maker_of
+    from sgdcurves.questions.specs import maker_of
 
     maker = maker_of(kind, Optimizer, Path(), "--optimizer")
     shared = {"lr", *(one.name for one in fields(OptimiserFlags))}
@@ -76,8 +72,7 @@ def _optimiser_flags(kind: str) -> Any:
 
 def _flags(maker: Callable[..., Any], group: str, shared: Container[str], *bases: type) -> Any:
     """A dataclass with a flag for each keyword. One that is not given is None."""
-    from sgdcurves.questions.keys import keywords_of
-    from sgdcurves.questions.tables import defaults_of
+    from sgdcurves.questions.specs import defaults_of, keywords_of
 
     entries = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", _docstring(maker), re.MULTILINE)
     helps, defaults, own = dict(entries), defaults_of(maker), []

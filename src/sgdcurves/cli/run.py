@@ -107,7 +107,7 @@ def committee(
         terms: The theory's terms: all, learning or noise.
     """
     from sgdcurves import checks
-    from sgdcurves.theory.optimiser_limit import TERMS
+    from sgdcurves.theory.ode import TERMS
 
     checks.choice("terms", terms, TERMS)
     region, last, dim = None, 1e4, model.dim

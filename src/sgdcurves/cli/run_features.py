@@ -6,15 +6,7 @@ from typing import Any
 
 import sgdcurves as sg
 from sgdcurves.cli.data_flags import DATA, DataFlags
-from sgdcurves.cli.flags import (
-    OPTIMISER,
-    OUTPUT,
-    RUN,
-    OptimiserFlags,
-    OutputFlags,
-    Rate,
-    RunFlags,
-)
+from sgdcurves.cli.flags import OPTIMISER, OUTPUT, RUN, OptimiserFlags, OutputFlags, Rate, RunFlags
 from sgdcurves.cli.run_files import claim_run
 from sgdcurves.errors import InputError
 

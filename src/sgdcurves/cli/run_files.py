@@ -57,7 +57,7 @@ class RunFolder:
 
     def draw(self, *results: Any) -> None:
         def figure() -> Any:
-            from sgdcurves.plots.curves import plot_curves
+            from sgdcurves.results.plots import plot_curves
 
             return plot_curves(*results)
 

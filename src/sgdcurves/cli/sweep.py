@@ -98,7 +98,7 @@ def _report_estimate(
 
 def _report(result: Any, counts: dict[str, int], files: list[Path], json: bool) -> None:
     from sgdcurves.results.labels import describe
-    from sgdcurves.sweeps.axes import label_in_words
+    from sgdcurves.sweeps.spec import label_in_words
     from sgdcurves.sweeps.summary import final_rows
 
     rows, notes = final_rows(result), result.notes.splitlines()

@@ -12,8 +12,7 @@ from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model
 from sgdcurves.models.user_file import is_named
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.questions.keys import keywords_of
-from sgdcurves.questions.tables import build, defaults_of, maker_of
+from sgdcurves.questions.specs import build, defaults_of, keywords_of, maker_of
 
 _MATRICES = ("teacher_overlap", "means")
 _NUMBERS = re.compile(r"[-+\s]*(\.?\d|nan\b|inf\b)", re.IGNORECASE)

@@ -107,8 +107,8 @@ def _write(
 ) -> None:
     import xarray as xr
 
-    from sgdcurves.planning.export import scheduler_snippet
-    from sgdcurves.results.atomic import write_atomically
+    from sgdcurves.atomic import write_atomically
+    from sgdcurves.planning.result import scheduler_snippet
 
     curves = {name: one.curve for name, one in futures.items()}
     tables = [

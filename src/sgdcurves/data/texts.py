@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from sgdcurves import checks
-from sgdcurves.data.extras import require
+from sgdcurves.checks import require
 from sgdcurves.data.formats import names
 from sgdcurves.data.formats.containers import PARQUET, TEXT, format_of
 from sgdcurves.data.formats.labels import read_label_lines, typed_labels

@@ -1,12 +1,24 @@
-"""Choosing an engine."""
+"""Choosing an engine, on a CPU or a GPU, by a rough forecast of its time."""
 
-from typing import Any
+import math
+from functools import cache
+from typing import Any, NamedTuple
 
-from sgdcurves import registry
+import numpy as np
+
+from sgdcurves import checks, registry
+from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
-from sgdcurves.engines.cost import cumulative_seconds
-from sgdcurves.errors import UnsupportedError
+from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import Trainable
+
+TOLERANCE = 1e-3
+# For each form of engine on a CPU: what users call it, and the form that has its job on a GPU.
+_COUNTERPARTS = {
+    "chain": ("overlaps", "cuda_threads"),
+    "weights": ("weights", "cuda_weights"),
+    "rows": ("weights", "cuda_rows"),
+}
 
 
 def choose_engine(name: str, learner: Trainable, until: float) -> type[Engine[Any]]:
@@ -23,3 +35,74 @@ def choose_engine(name: str, learner: Trainable, until: float) -> type[Engine[An
         other = "" if name == "auto" or refuser is engines[-1] else "; use engine auto"
         raise UnsupportedError(f"the {refuser.name} engine cannot run this: {objection}{other}")
     return min(able, key=lambda engine: cumulative_seconds(engine, learner, until).seconds[-1])
+
+
+class Cost(NamedTuple):
+    """Times from zero on, and about how long one run takes to reach each."""
+
+    alpha: Floats
+    seconds: Floats
+
+    def up_to(self, alpha: Any) -> Any:
+        return np.interp(alpha, self.alpha, self.seconds)
+
+    def reached(self, alpha: float, seconds: float) -> float:
+        """Where a run is so much later."""
+        return float(np.interp(self.up_to(alpha) + seconds, self.seconds, self.alpha, right=np.inf))
+
+
+def cumulative_seconds(engine: type[Engine[Any]], learner: Trainable, until: float) -> Cost:
+    alpha = np.append(0.0, np.geomspace(1e-6, 1, 60) * max(until, 1 / learner.dim))
+    middles = (alpha[1:] + alpha[:-1]) / 2
+    seconds = engine.nanoseconds(learner, middles) * 1e-9 * np.diff(alpha) * learner.dim
+    return Cost(alpha, np.append(0.0, np.cumsum(seconds)))
+
+
+class Gpu(NamedTuple):
+    """What is asked of a GPU."""
+
+    runs: int  # how many could share a launch
+    tolerance: float
+
+
+def checked_gpu(device: Any, tolerance: Any, runs: int) -> Gpu | None:
+    """None for the CPU."""
+    if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
+        given = TOLERANCE if tolerance is None else tolerance
+        return Gpu(runs, checks.number("tolerance", given, most=0.1))
+    if tolerance is not None:
+        raise InputError('tolerance is for device "cuda" alone; leave it out')
+    return None
+
+
+def choose_on_gpu(name: str, learner: Trainable, until: float, gpu: Gpu) -> type[Engine[Any]]:
+    """The engine with this name or form that would end all the runs first."""
+    pairs = [_COUNTERPARTS[form] for form in learner.engines if form in _COUNTERPARTS]
+    named = [registry.ENGINES[pair[1]] for pair in pairs if name in ("auto", *pair)]
+    objections = [engine.objection(learner) for engine in named]
+    able = [engine for engine, objection in zip(named, objections, strict=True) if not objection]
+    if not able:
+        causes = ", and ".join(dict.fromkeys(objections)) or "it has no engine for this model"
+        other = " or engine auto" if len(named) < len(pairs) else ""
+        raise UnsupportedError(f'device "cuda" cannot run this: {causes}; use device "cpu"{other}')
+
+    def seconds(engine: type[Engine[Any]]) -> float:
+        places = math.ceil(gpu.runs / engine.most_runs) * engine.most_runs
+        return float(places * cumulative_seconds(engine, learner, until).seconds[-1])
+
+    chosen = min(able, key=seconds)
+    chosen.find_gpu()
+    return _with_tolerance(chosen, gpu.tolerance) if chosen.tolerance else chosen
+
+
+def check_same_device(form: str, gpu: Gpu | None) -> None:
+    """Refuse to go on from the state of an engine on the other device."""
+    if form.startswith("cuda") != bool(gpu):
+        own = "cpu" if gpu else "cuda"
+        raise InputError(f'start was run on device "{own}", and goes on only there; use that')
+
+
+@cache
+def _with_tolerance(engine: type[Engine[Any]], tolerance: float) -> type[Engine[Any]]:
+    note = f"On the GPU, each run took windows of examples, to a tolerance of {tolerance:g}."
+    return type(engine.__name__, (engine,), {"tolerance": tolerance, "note": note})

@@ -1,23 +1,24 @@
 """Running jobs: groups of runs that advance together, and are measured on the way."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdcurves.engines.base import Engine, Halt
-from sgdcurves.engines.cost import Cost
+from sgdcurves.engines.base import Engine, Halt, Route
+from sgdcurves.engines.choice import Cost
 from sgdcurves.engines.crossing import Stop, Watcher, next_look
-from sgdcurves.engines.route import route_of
 from sgdcurves.engines.state import RunState
 from sgdcurves.engines.threads import work_in_threads
+from sgdcurves.kernels.rates import Rate, rate_of
 from sgdcurves.kernels.rule import Pause
 from sgdcurves.models.base import Curves, Model, stacked
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.progress import Progress
+from sgdcurves.schedules import pieces
 
 _SECONDS_PER_MEASUREMENT = 3e-4  # roughly; it weighs short jobs against long ones
 # A group hands in what it has about this often, so Ctrl-C loses no more.
@@ -181,3 +182,45 @@ def run_jobs(
         return float(spent.clip(0, 1) @ weights / weights.sum())
 
     work_in_threads(take, range(len(tasks)), threads, progress, share)
+
+
+class Leg(NamedTuple):
+    rate: Rate
+    stop: int
+    measured: bool
+
+
+def legs(sgd: Optimizer, dim: int, examples: NDArray[np.int64], origin: int = 0) -> Iterator[Leg]:
+    """The legs, by a clock that was zero at example `origin`.
+
+    A step whose first example is number n, counted from zero, has the rate η(n/dim). Every stop
+    is a whole number of batches.
+    """
+    stops = (examples - origin).tolist()[::-1]
+    for piece in pieces(sgd.schedule):
+        rate, end = rate_of(piece, dim), _first_step_from(piece.end, dim, sgd.batch, origin)
+        rate = rate._replace(origin=rate.origin - origin)
+        while stops and stops[-1] <= end:
+            yield Leg(rate, stops.pop(), True)
+        if not stops:
+            return
+        yield Leg(rate, int(end), False)
+
+
+def route_of(
+    sgds: Sequence[Optimizer], dim: int, examples: NDArray[np.int64], origin: int
+) -> Route:
+    """The route of a group whose optimisers differ in their rates, but not in their stops."""
+    rates = {}
+    for sgd in {id(sgd): sgd for sgd in sgds}.values():
+        own, stops, measured = zip(*legs(sgd, dim, examples, origin), strict=True)
+        rates[id(sgd)] = np.array(own, dtype=np.float64)
+    abreast = np.stack([rates[id(sgd)] for sgd in sgds], axis=1)
+    return Route(abreast, np.array(stops, dtype=np.int64), np.array(measured))
+
+
+def _first_step_from(alpha: float, dim: int, batch: int, origin: int) -> float:
+    if alpha * dim > 2**62:
+        return math.inf
+    nearest = batch * round((alpha * dim - origin) / batch)
+    return nearest if (origin + nearest) / dim >= alpha else nearest + batch

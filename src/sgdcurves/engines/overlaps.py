@@ -9,8 +9,8 @@ from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine, Halt, Route
 from sgdcurves.engines.state import BARE, RunState, compact, first_state
 from sgdcurves.kernels.chain import Snapshots, advance_chains, chain_bytes, is_unrolled, new_chains
-from sgdcurves.kernels.chain_layout import Shape, state_sizes
-from sgdcurves.kernels.layout import views
+from sgdcurves.kernels.chain_step import Shape, state_sizes
+from sgdcurves.kernels.memory import views
 from sgdcurves.kernels.optimiser import block_count, options_of, reported
 from sgdcurves.kernels.rule import Pause, for_chain
 from sgdcurves.kernels.vector_types import WIDTH

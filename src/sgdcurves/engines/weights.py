@@ -1,4 +1,4 @@
-"""The engine that steps explicit weights on fresh Gaussian inputs."""
+"""The engines that step rows of weights: explicit ones, or short ones in a window."""
 
 import math
 from collections.abc import Sequence
@@ -7,16 +7,16 @@ import numpy as np
 
 from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Halt, OneRunEngine
+from sgdcurves.engines.overlaps import OverlapEngine
 from sgdcurves.engines.products import NO_EXAMPLES, Products, products_pay, rounded_triangle
 from sgdcurves.engines.state import BARE, RunState, compact, first_state
 from sgdcurves.kernels.inputs import new_directions
-from sgdcurves.kernels.network import Shape, network_bytes, new_network
 from sgdcurves.kernels.optimiser import block_count, options_of, reported
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause, for_one_run
 from sgdcurves.kernels.twins import find_twins, made_exact
-from sgdcurves.kernels.weights import advance_network
-from sgdcurves.kernels.window import Window
+from sgdcurves.kernels.weights import Shape, advance_network, network_bytes, new_network
+from sgdcurves.kernels.window import Window, new_window, window_width
 from sgdcurves.models.base import Learner, Measurement, State, only_point
 
 
@@ -150,3 +150,50 @@ def step_nanoseconds(learner: Learner, alpha: Floats, columns: float) -> Floats:
     rows += learner.reads_state * learner.students**2 / 2
     step = 60 + 0.5 * columns + 2 * learner.teachers + rows * (12 + 0.2 * columns)
     return learner.kept_share(alpha) * step
+
+
+class WindowEngine(WeightEngine):
+    form = "window"
+    name = OverlapEngine.name  # to users, it is the same chain at a cost that ignores dim
+
+    def _new_window(self, state: RunState) -> Window:
+        window = new_window(self._learner.dim, _rows(self._learner), self._learner.teachers)
+        if state.window.size:
+            window.used[0], window.squares[:] = state.window[0], state.window[1:]
+        return window
+
+    def _laid_out(self, state: RunState) -> RunState:
+        weights = compact(state.blocks[0], self._learner.teachers, self._learner.students)
+        return state._replace(blocks=weights[None])
+
+    def state(self, run: int) -> RunState:
+        assert self._window is not None
+        return (
+            super().state(run)._replace(window=np.append(self._window.used, self._window.squares))
+        )
+
+    @staticmethod
+    def weights(learner: Learner, state: RunState) -> dict[str, Floats]:
+        return {}
+
+    @staticmethod
+    def size_in_bytes(learner: Learner) -> int:
+        shape = shape_of(learner, window_width(_rows(learner), learner.teachers))
+        return network_bytes(shape, 4 * block_count(options_of(learner.sgd)))
+
+    @staticmethod
+    def nanoseconds(learner: Learner, alpha: Floats) -> Floats:
+        rows = _rows(learner)
+        columns = (learner.teachers + rows + window_width(rows, learner.teachers)) / 2
+        folding = learner.kept_share(alpha) * rows * (1.5 + 0.06 * rows)
+        return folding + step_nanoseconds(learner, alpha, columns)
+
+    @staticmethod
+    def objection(learner: Learner) -> str | None:
+        least = window_width(_rows(learner), learner.teachers) + 1
+        too_small = f"it needs dim of at least {least}" if learner.dim < least else None
+        return OverlapEngine.objection(learner) or too_small
+
+
+def _rows(learner: Learner) -> int:
+    return learner.students * block_count(options_of(learner.sgd))

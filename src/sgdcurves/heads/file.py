@@ -8,9 +8,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
 from sgdcurves.heads.linear import Linear
-from sgdcurves.results.atomic import write_atomically
 
 FORMAT_VERSION = 1
 

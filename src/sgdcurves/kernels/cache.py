@@ -15,8 +15,8 @@ from typing import Any
 import numba
 from numba.core import caching, serialize
 
+from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
-from sgdcurves.results.atomic import write_atomically
 
 _CHECKSUM_BYTES = 32
 

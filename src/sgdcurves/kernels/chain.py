@@ -11,13 +11,29 @@ from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels import memory
-from sgdcurves.kernels.chain_layout import Shape, example_sizes, room_sizes, state_sizes
-from sgdcurves.kernels.chain_step import learn_overlapped, learn_with_options
-from sgdcurves.kernels.factor import write_shrinking
+from sgdcurves.kernels.chain_step import (
+    Shape,
+    example_sizes,
+    learn_overlapped,
+    learn_with_options,
+    room_sizes,
+    state_sizes,
+    write_shrinking,
+)
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import lane
-from sgdcurves.kernels.layout import new_room, record, rooms, size_of
-from sgdcurves.kernels.memory import Pointer, load_strided, pointer, shifted, transpose, vectors
+from sgdcurves.kernels.memory import (
+    Pointer,
+    load_strided,
+    new_room,
+    pointer,
+    record,
+    rooms,
+    shifted,
+    size_of,
+    transpose,
+    vectors,
+)
 from sgdcurves.kernels.optimiser import Options, block_count, share_kept
 from sgdcurves.kernels.rates import Rate, largest_step, rate_at, to_step_sizes
 from sgdcurves.kernels.rule import (

@@ -1,4 +1,4 @@
-"""One step of the overlap chain, with a run in each lane.
+"""One step of the overlap chain, with a run in each lane: its memory and its factor's updates.
 
 In the names of `chain_layout`, with y = Lz, t = Mu + y and c = (η/N)·g(u, t), a step is
 
@@ -8,16 +8,54 @@ An optimiser that is linear in its blocks acts on each column of M and of L as i
 coordinate of the weights.
 """
 
-from sgdcurves.kernels.chain_layout import ExampleParts, Rooms, Shape, StateParts, state_sizes
-from sgdcurves.kernels.factor import add_column, shrink
-from sgdcurves.kernels.jit import inline
-from sgdcurves.kernels.lanes import spread, sqrt, where
-from sgdcurves.kernels.layout import record
-from sgdcurves.kernels.memory import Pointer, pointer, shifted
+from typing import Any, NamedTuple
+
+from sgdcurves.kernels.jit import inline, shared
+from sgdcurves.kernels.lanes import as_bits, as_lanes, spread, sqrt, where
+from sgdcurves.kernels.memory import Pointer, pointer, record, shifted
 from sgdcurves.kernels.optimiser import Options, take_step, update_mean, weights_block
 from sgdcurves.kernels.rule import Context, Rule, call_signal
 from sgdcurves.kernels.twins import twin_of
-from sgdcurves.kernels.vector_types import Lanes
+from sgdcurves.kernels.vector_math import inverse_sqrt
+from sgdcurves.kernels.vector_types import WIDTH, Lanes
+
+_ONE, _EXPONENT = 1023 << 52, 2047 << 52
+# It keeps a rotation of two zeros defined. It is never stored: it would wake a unit at zero.
+_TINY = 1e-100
+
+
+class Shape(NamedTuple):
+    students: int
+    teachers: int
+    scalars: int
+    blocks: int
+    rows: int  # students × blocks
+
+
+class ExampleParts(NamedTuple):
+    """The numbers drawn for one example, and then what is worked out ahead of its step."""
+
+    step: Any  # η/N; until that is worked out, the example's number
+    rest: Any  # r, the squared length of its part outside all the rows
+    components: Any  # z, along the columns of the triangle
+    further: Any  # the pending column's z; or, with options, the share that a mean keeps
+    fields: Any  # u
+    noise: Any
+    cluster: Any
+    shrinking: Any  # what `write_shrinking` makes of z and r
+
+
+class Rooms(NamedTuple):
+    """Scratch memory, in vectors with a run in each lane."""
+
+    state: Any
+    tile: Any  # eight examples
+    y: Any
+    t: Any
+    g: Any
+    scalar_out: Any
+    q: Any
+    columns: Any  # taken out of the factor, to be rotated in again
 
 
 @inline
@@ -94,6 +132,15 @@ def learn_with_options(
     if options.spherical:
         _rejoin_twins(shape, state, twins)
         _normalise(shape, weights)
+
+
+class StateParts(NamedTuple):
+    """One run: M = JTᵀ/N, and a factor L with LLᵀ = JJᵀ/N − MMᵀ, each row by row."""
+
+    overlaps: Any
+    factor: Any  # a lower triangle
+    pending: Any  # one more column of L, not yet rotated in
+    scalars: Any  # block by block
 
 
 @inline
@@ -190,3 +237,90 @@ def _restore_triangle(shape: Shape, factor: Pointer, blocks: int, columns: Point
             factor[i * rows + students + j] = spread(0.0)
     for j in range(blocks * students):
         add_column(factor, rows, shifted(columns, j * rows))
+
+
+@shared
+def state_sizes(shape: Shape) -> StateParts:
+    rows = shape.rows
+    return StateParts(rows * shape.teachers, rows * rows, rows, shape.blocks * shape.scalars)
+
+
+@shared
+def example_sizes(shape: Shape) -> ExampleParts:
+    return ExampleParts(1, 1, shape.rows, 1, shape.teachers, 1, 1, 2 * shape.rows + 4)
+
+
+@shared
+def room_sizes(shape: Shape) -> Rooms:
+    students, rows = shape.students, shape.rows
+    state, tile = sum(state_sizes(shape)), WIDTH * sum(example_sizes(shape))
+    spare = students + 1
+    return Rooms(
+        state, tile, rows, spare, spare, shape.scalars, students**2, (rows - students) * rows
+    )
+
+
+@inline
+def write_shrinking(example: ExampleParts, order: tuple[int, int]) -> None:
+    """The Cholesky factor of 1 − zzᵀ/s, s = |z|² + r, which the partial sums of s give outright.
+
+    `order` is the size of the triangle and the number of columns: a pending one comes first in
+    the factor, but last in z. Writes √s and 1/√s, and then two numbers for each column: what it
+    keeps of itself, and what it loses of the later ones. None of this depends on the state.
+    """
+    (size, columns), components, out = order, example.components, example.shrinking
+    squared = example.rest[0] + 1e-30  # r is zero when the overlaps span the whole space
+    inverse = inverse_sqrt(squared)
+    for i in range(columns):
+        j = size - 1 - i if i < size else i
+        grown = squared + components[j] * components[j]
+        grown_inverse = inverse_sqrt(grown)
+        both = inverse * grown_inverse
+        out[2 + 2 * j], out[3 + 2 * j] = squared * both, components[j] * both
+        squared, inverse = grown, grown_inverse
+    out[0], out[1] = squared * inverse, inverse
+
+
+@inline
+def shrink(factor: Pointer, size: int, components: Pointer, shrinking: Pointer, y: Pointer) -> None:
+    """Write y = Lz, and take from L its part along the example: LLᵀ −= yyᵀ/s."""
+    for i in range(size):
+        field = factor[i * size + i] * components[i]
+        factor[i * size + i] *= shrinking[2 + 2 * i]
+        for j in range(i - 1, -1, -1):
+            entry = factor[i * size + j]
+            factor[i * size + j] = shrinking[2 + 2 * j] * entry - shrinking[3 + 2 * j] * field
+            field += entry * components[j]
+        y[i] = field
+
+
+@inline
+def add_column(factor: Pointer, size: int, column: Pointer) -> None:
+    """LLᵀ += column·columnᵀ, by Givens rotations. They cannot lose positivity, even from L = 0.
+
+    What is left of the column is kept as column/√spent, so that no rotation waits for the root or
+    the division of the one before. A power of two keeps `spent` near one.
+    """
+    spent = spread(1.0)
+    for j in range(size):
+        diagonal, entry = factor[j * size + j] + _TINY, column[j]
+        weighted = spent * diagonal
+        squared = weighted * diagonal + entry * entry
+        inverse = 1.0 / sqrt(squared * spent)
+        length = squared * inverse
+        factor[j * size + j] = where(length < 2 * _TINY, 0.0, length)
+        if j + 1 < size:
+            scale = _rough_inverse_root(squared)
+            cos, sin = weighted * inverse, entry * inverse
+            keep, lose = diagonal * scale, entry * scale
+            for i in range(j + 1, size):
+                old, other = factor[i * size + j], column[i]
+                factor[i * size + j] = cos * old + sin * other
+                column[i] = keep * other - lose * old
+            spent = squared * scale * scale
+
+
+@inline
+def _rough_inverse_root(x: Lanes) -> Lanes:
+    """A power of two within a factor of two of 1/√x."""
+    return as_lanes((_ONE + (_ONE >> 1) - (as_bits(x) >> 1)) & _EXPONENT)

@@ -1,5 +1,6 @@
 """How functions are compiled."""
 
+import gc
 import hashlib
 import inspect
 import threading
@@ -7,23 +8,23 @@ from collections.abc import Callable
 from functools import cache, cached_property
 from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import ccallback
+from numba.core import ccallback, codegen, compiler, registry
 from numba.extending import NativeValue, intrinsic, models, register_jitable, register_model, unbox
 
 from sgdcurves.kernels.cache import disk_cache
-from sgdcurves.kernels.compilers import Helper, HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts. `fastmath` would hide NaN.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _HELPER = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+_INLINED: dict[str, Any] = {}
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -85,7 +86,6 @@ class Inlined:
 
 
 inlined = cache(Inlined)
-_INLINED: dict[str, Any] = {}
 
 
 class _InlinedType(types.Dummy):  # type: ignore[misc]
@@ -152,3 +152,47 @@ def _source_digest() -> str:
     marks = b"from numba", b"kernels.jit", b"@signal"
     compiled = (text for text in sources if any(mark in text for mark in marks))
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+
+
+class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Compiling makes millions of objects, and looking for cycles in them takes a fifth of it."""
+
+    def compile_extra(self, function: Any) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class HelperCompiler(compiler.Compiler):  # type: ignore[misc]
+    """A helper only runs inlined, so it is optimised and made machine code only in its kernel."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class Helper(registry.CPUDispatcher):  # type: ignore[misc]
+    """Compiled once for all constant arguments, which inlining folds anyway."""
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+
+class _LinkedOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0

@@ -12,8 +12,7 @@ from sgdcurves.arrays import Floats
 from sgdcurves.kernels import memory
 from sgdcurves.kernels.jit import inline, kernel, shared
 from sgdcurves.kernels.lanes import lane, lane_numbers, spread
-from sgdcurves.kernels.layout import new_room, rooms
-from sgdcurves.kernels.memory import Pointer, pointer, shifted, vectors
+from sgdcurves.kernels.memory import Pointer, new_room, pointer, rooms, shifted, vectors
 from sgdcurves.kernels.optimiser import Options, share_kept, take_step, update_mean
 from sgdcurves.kernels.rates import Rate, step_sizes
 from sgdcurves.kernels.row_passes import add, add_and_score, prefetch, score

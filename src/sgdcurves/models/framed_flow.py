@@ -15,7 +15,7 @@ from sgdcurves.models.framed_start import Beginning, beginning
 from sgdcurves.models.overlaps import Overlaps
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory import ode, overlap_checks
-from sgdcurves.theory.optimiser_limit import limit_of
+from sgdcurves.theory.ode import limit_of
 from sgdcurves.theory.overlap_flow import Moments, OverlapFlow, Parts, Point
 from sgdcurves.theory.overlap_path import Effort, Tracer
 from sgdcurves.theory.sampled_moments import SampledMoments, Signal

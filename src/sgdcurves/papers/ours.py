@@ -4,17 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 import sgdcurves as sg
-from sgdcurves.papers.claims import (
+from sgdcurves.papers.recipe import (
     EXPONENT_TOLERANCE,
     PREFACTOR_TOLERANCE,
+    Curves,
+    Lab,
+    Page,
     claim,
+    data_of,
     follows,
     late,
     law_claims,
     slopes,
 )
-from sgdcurves.papers.recipe import Curves, Lab, Page, data_of
-from sgdcurves.plots.style import panels, power_label, set_title
+from sgdcurves.style import panels, power_label, set_title
 
 SOURCE = "sgdcurves"
 MODEL = sg.Softmax(classes=3, dim=500)

@@ -5,7 +5,7 @@ from collections import Counter
 from html import escape
 from typing import NamedTuple
 
-from sgdcurves.papers.claims import Claim
+from sgdcurves.papers.recipe import Claim
 from sgdcurves.version import __version__
 
 _VERDICTS = {True: "holds", False: "FAILS", None: "not tested"}

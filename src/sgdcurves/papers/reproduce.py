@@ -1,24 +1,34 @@
 """Running the recipes, and writing their figures, data, claims and report."""
 
+import contextlib
 import difflib
+import hashlib
 import json
+import queue
 import re
+import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
 
 import sgdcurves as sg
 from sgdcurves import checks
+from sgdcurves.atomic import write_atomically
+from sgdcurves.engines.choice import choose_engine, cumulative_seconds
 from sgdcurves.engines.cuda.backend import torch_device
+from sgdcurves.engines.threads import cores
 from sgdcurves.errors import InputError
-from sgdcurves.papers import kuehn, kuehn_features, networks, ours, rules, veiga
+from sgdcurves.papers import classic, kuehn, ours, veiga
 from sgdcurves.papers.recipe import Lab, Page
 from sgdcurves.papers.report import Section, html_report
-from sgdcurves.papers.runner import simulate_all
-from sgdcurves.plots.style import save_figure
 from sgdcurves.progress import Progress
-from sgdcurves.results.atomic import write_atomically
+from sgdcurves.style import save_figure
+from sgdcurves.version import STREAM_VERSION
 
 RECIPES: dict[str, Callable[[Lab], Page]] = {
     "kuehn-boundary-layer": kuehn.boundary_layer,
@@ -27,8 +37,8 @@ RECIPES: dict[str, Callable[[Lab], Page]] = {
     "kuehn-correlated-inputs": kuehn.correlated_inputs,
     "kuehn-class-counts": kuehn.class_counts,
     "kuehn-perceptron": kuehn.perceptron,
-    "kuehn-teacher-labels": kuehn_features.teacher_labels,
-    "kuehn-real-labels": kuehn_features.real_labels,
+    "kuehn-teacher-labels": kuehn.teacher_labels,
+    "kuehn-real-labels": kuehn.real_labels,
     "veiga-diagram": veiga.diagram,
     "veiga-three-odes": veiga.three_odes,
     "veiga-plateau": veiga.plateau,
@@ -37,10 +47,10 @@ RECIPES: dict[str, Callable[[Lab], Page]] = {
     "veiga-bad-learning": veiga.bad_learning,
     "veiga-growing-width": veiga.growing_width,
     "veiga-gaussian-start": veiga.gaussian_start,
-    "classic-optimal-rule": rules.optimal_rule,
-    "classic-exit-times": rules.exit_times,
-    "classic-xor-mixture": networks.xor_mixture,
-    "classic-both-layers": networks.both_layers,
+    "classic-optimal-rule": classic.optimal_rule,
+    "classic-exit-times": classic.exit_times,
+    "classic-xor-mixture": classic.xor_mixture,
+    "classic-both-layers": classic.both_layers,
     "ours-four-exponents": ours.four_exponents,
     "ours-batch-size": ours.batch_size,
     "ours-three-losses": ours.three_losses,
@@ -96,3 +106,59 @@ def reproduce(
         )
         write_atomically(out / "report.html", html_report(sections, quick).encode())
         yield sections[-1]
+
+
+def simulate_all(
+    jobs: Mapping[Any, dict[str, Any]], store: Path, progress: Progress
+) -> dict[Any, xr.Dataset]:
+    """One thread to a chain, since its seeds share lanes. The longest jobs start first."""
+    plans = {key: _plan(job) for key, job in jobs.items()}
+    waiting = sorted(jobs, key=lambda key: plans[key][0])
+    finished: queue.Queue[tuple[Any, Any]] = queue.Queue()
+
+    def work() -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                key = waiting.pop()
+                try:
+                    finished.put((key, _stored_run(jobs[key], plans[key][1], store)))
+                except Exception as failure:  # raised again on the calling thread
+                    finished.put((key, failure))
+
+    for _ in range(1 if any("device" in job for job in jobs.values()) else cores()):
+        threading.Thread(target=work, daemon=True).start()
+    results: dict[Any, xr.Dataset] = {}
+    try:
+        while len(results) < len(jobs):
+            progress.count(len(results), len(jobs), "simulations")
+            with contextlib.suppress(queue.Empty):
+                key, outcome = finished.get(timeout=0.2)
+                if isinstance(outcome, Exception):
+                    raise outcome
+                results[key] = outcome
+    finally:
+        waiting.clear()
+        progress.close()
+    return {key: results[key] for key in jobs}
+
+
+def _plan(job: dict[str, Any]) -> tuple[float, int]:
+    """About how long a job takes, and how many threads it can use well."""
+    learner, until = job["model"].learner(job["sgd"], True), job.get("until") or job["at"][-1]
+    engine = choose_engine("auto", learner, until)
+    seconds = job["seeds"] * cumulative_seconds(engine, learner, until)[1][-1]
+    return seconds, min(cores(), -(-job["seeds"] // engine.most_runs))
+
+
+def _stored_run(job: dict[str, Any], threads: int, store: Path) -> xr.Dataset:
+    if isinstance(job["model"], sg.Features):  # its settings do not identify its rows
+        return sg.simulate(**job, threads=threads, progress=False)
+    settings = [STREAM_VERSION, job["model"].settings(), job["sgd"].settings(), job["seeds"]]
+    settings += [job[name] for name in ("device", "stop") if name in job]
+    text = json.dumps([*settings, job.get("until"), np.ravel(job.get("at", [])).tolist()])
+    path = store / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}.nc"
+    with contextlib.suppress(sg.InputError):
+        return sg.load(path)
+    result = sg.simulate(**job, threads=threads, progress=False)
+    sg.save(result, path)
+    return result

@@ -6,17 +6,18 @@ import numpy as np
 import xarray as xr
 
 import sgdcurves as sg
-from sgdcurves.papers.claims import (
+from sgdcurves.papers.phase_diagram import plot_phases
+from sgdcurves.papers.recipe import (
     EXPONENT_TOLERANCE,
     PREFACTOR_TOLERANCE,
     Claim,
+    Lab,
+    Page,
     claim,
     late,
     slopes,
 )
-from sgdcurves.papers.recipe import Lab, Page
-from sgdcurves.plots.phases import plot_phases
-from sgdcurves.plots.style import COLOURS, panels, set_title
+from sgdcurves.style import COLOURS, panels, set_title
 
 PAPER = "Veiga et al."
 WIDTHS = [(1.1, -2.2), (5 / 4, -3 / 2), (3 / 2, -3 / 2), (3 / 2, -1 / 2)]

@@ -3,17 +3,33 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import cache
 
+import numpy as np
+from scipy import interpolate, optimize
+
+from sgdcurves import schedules
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.planning.families import rate_range, tuned_power, tuned_rate, usual_families
-from sgdcurves.planning.free_form import improved
-from sgdcurves.planning.horizon import shortest_horizon
-from sgdcurves.planning.objective import Objective, with_rate
+from sgdcurves.optimizer import Optimizer
+from sgdcurves.planning.objective import HOPELESS, Objective, with_rate
 from sgdcurves.planning.result import Plan
 from sgdcurves.progress import Progress
 
 # A formula is easier to use than a table, so a table must beat it by this much.
 _WORTH_A_TABLE = 0.01
+
+Family = Callable[[float], Optimizer]
+
+PAPER_SCALE = 200.0  # α0 in Fig. 3 of Kühn et al.
+# A finite network needs its large early rate to span many examples, not one or two.
+SHORTEST_SCALE = 1.0
+_FAR_WORSE = math.log(3)
+
+_KNOTS, _POINTS_PER_KNOT, _ITERATIONS = 12, 16, 30
+_LAST_SHARE = 0.01
+
+SHORTEST_HORIZON, LONGEST_HORIZON = 0.1, 1e12
 
 
 def plan_for_horizon(
@@ -89,3 +105,181 @@ def plan_for_target(
             f"{plan.value:.4g} even at alpha = {plan.until:g}; ask for more than that"
         )
     return plan
+
+
+def power_family(
+    objective: Objective, scale: float, exponent: float, average: bool = False
+) -> Family:
+    return lambda lr: with_rate(objective.template, schedules.power(lr, scale, exponent), average)
+
+
+def usual_families(objective: Objective) -> dict[str, Family]:
+    """Each family as a function of its first rate."""
+    template, until = objective.template, objective.until
+    families: dict[str, Family] = {
+        "constant": lambda lr: with_rate(template, lr),
+        "cosine": lambda lr: with_rate(template, schedules.cosine(lr, until)),
+        "linear": lambda lr: with_rate(template, schedules.linear(lr, until)),
+        "averaged": lambda lr: with_rate(template, lr, average=True),
+        "power 1/2": power_family(objective, PAPER_SCALE, 0.5),
+        "power 1": power_family(objective, PAPER_SCALE, 1.0),
+    }
+    if True not in objective.averages:
+        del families["averaged"]
+    return families
+
+
+def natural_rate(objective: Objective) -> float:
+    """The rate that acts as η = 1 does on isotropic inputs, with no batch or momentum."""
+    spectrum = objective.model.scales.spectrum
+    return 1 / (objective.template.gain * (1.0 if spectrum is None else float(spectrum.mean())))
+
+
+def rate_range(objective: Objective, max_lr: float | None) -> tuple[float, float]:
+    """From a rate too small to learn anything in time, to one past the largest that ever helps."""
+    unit, until = natural_rate(objective), objective.until
+    highest = min(10 * unit * (until + 100), max_lr or math.inf, schedules.MAX_RATE)
+    return min(0.1 * unit / (until + 1), highest / 10), highest
+
+
+def tuned_rate(objective: Objective, family: Family, lowest: float, highest: float) -> Optimizer:
+    """The family's best member: a scan over the decades, and then Brent's method."""
+
+    def member(log_lr: float) -> Optimizer:
+        return family(min(math.exp(log_lr), highest))
+
+    value = cache(lambda log_lr: objective.of_settings(member(log_lr)))
+    points = 3 + int(math.log10(highest / lowest) * (1 if objective.is_quick else 2))
+    scan = np.linspace(math.log(lowest), math.log(highest), points)
+    values, middle = (
+        np.full(points, np.inf),
+        np.abs(scan - math.log(natural_rate(objective))).argmin(),
+    )
+    for outward in range(middle, points), range(middle - 1, -1, -1):
+        for index in outward:
+            values[index] = value(scan[index])
+            # Plateaus are crossed. Past a rate that diverges, a costly flow only gets costlier.
+            diverged = values[index] == HOPELESS and index >= middle
+            if not objective.is_quick and (diverged or values[index] > values.min() + _FAR_WORSE):
+                break
+    best = int(np.argmin(values))
+    around = scan[max(best - 1, 0)], scan[min(best + 1, scan.size - 1)]
+    precision = 0.005 if objective.is_quick else 0.05
+    found = optimize.minimize_scalar(value, bounds=around, options={"xatol": precision})
+    return member(found.x if found.fun < values[best] else scan[best])
+
+
+def tuned_power(objective: Objective, average: bool, lowest: float, highest: float) -> Optimizer:
+    """The best lr·(1 + α/scale)^(−exponent), with all three free."""
+
+    def of_point(point: np.ndarray) -> Optimizer:
+        family = power_family(objective, math.exp(point[1]), point[2], average)
+        return family(min(math.exp(point[0]), highest))
+
+    starts = [
+        (
+            tuned_rate(objective, power_family(objective, scale, 1.0, average), lowest, highest),
+            scale,
+        )
+        for scale in (3.0, max(objective.until / 30, SHORTEST_SCALE))
+    ]
+    start, scale = min(starts, key=lambda pair: objective.of_settings(pair[0]))
+    scales = math.log(SHORTEST_SCALE), math.log(100 * (objective.until + 1))
+    step, tolerance, rounds = (1e-4, 1e-4, 20) if objective.is_quick else (1e-2, 1e-2, 6)
+    found = optimize.minimize(
+        lambda point: objective.of_settings(of_point(point)),
+        [math.log(start.schedule(0.0)), math.log(scale), 1.0],
+        method="SLSQP",
+        bounds=[(math.log(lowest), math.log(highest)), scales, (0, 10)],
+        options={"eps": step, "ftol": tolerance, "maxiter": rounds},
+    )
+    return min(start, of_point(found.x), key=objective.of_settings)
+
+
+class _Clock:
+    """A time from 0 to `_KNOTS` − 1 that is logarithmic both from the start and to the end."""
+
+    def __init__(self, until: float) -> None:
+        self._head, self._end = min(2 * SHORTEST_SCALE, until), until * (1 + _LAST_SHARE)
+        self._first = math.log(self._head / self._end)
+        last = math.log((until + self._head) / (self._end - until))
+        self._step = (last - self._first) / (_KNOTS - 1)
+
+    def time(self, alpha: float) -> float:
+        return (math.log((alpha + self._head) / (self._end - alpha)) - self._first) / self._step
+
+    def alpha(self, time: Floats) -> Floats:
+        ratio = np.exp(self._first + time * self._step)
+        return np.where(time > 0, (ratio * self._end - self._head) / (1 + ratio), 0.0)
+
+
+def improved(
+    objective: Objective, start: Optimizer, stretch: float, highest: float, tick: Callable[[], None]
+) -> Optimizer:
+    """The best schedule that descent finds from `start`, slowed by `stretch`, as a table."""
+    clock, knots = _Clock(objective.until), np.arange(float(_KNOTS))
+
+    def rate(logs: Floats) -> Callable[[float], float]:
+        cubics = interpolate.PchipInterpolator(knots, logs).c.T.tolist()
+
+        def at(alpha: float) -> float:  # SciPy's own call would cost more than the flow
+            time = clock.time(alpha)
+            knot = min(max(int(time), 0), _KNOTS - 2)
+            (a, b, c, d), x = cubics[knot], time - knot
+            return min(math.exp(((a * x + b) * x + c) * x + d), highest)
+
+        return at
+
+    times = clock.alpha(knots) / stretch
+    rates = np.maximum(start.schedule(times), start.schedule(times[-2]) / 4)
+    logs = np.log(np.clip(rates, 1e-30, highest))
+    found = optimize.minimize(
+        lambda logs: objective.of_rate(rate(logs), start.average),
+        logs,
+        method="SLSQP",
+        bounds=[(one - 25, math.log(highest)) for one in logs],
+        options={"eps": 1e-3, "ftol": 2e-5, "maxiter": _ITERATIONS},
+        callback=lambda logs: tick(),
+    )
+    alpha = clock.alpha(np.linspace(0, _KNOTS - 1, (_KNOTS - 1) * _POINTS_PER_KNOT + 1))
+    alpha[-1] = objective.until
+    return with_rate(start, schedules.table(alpha, list(map(rate(found.x), alpha))), start.average)
+
+
+def shortest_horizon(
+    value_at: Callable[[float], float],
+    target: float,
+    start: tuple[float, float],
+    precision: float,
+    tries: int,
+) -> tuple[float, float]:
+    """Secant steps on log value against log horizon, kept inside a bracket once there is one.
+
+    `start` is a horizon and a guess at the slope there, and the answer has the same form. Its
+    horizon reaches the target, unless it is the longest. The search ends when the next step would
+    be under the relative `precision`, or after `tries` once the target has been reached.
+    """
+    (until, slope), misses = start, dict[float, float]()
+    while True:
+        miss = math.log(value_at(until) / target)
+        for earlier in list(misses)[-1:]:
+            # A flat stretch must give a long step, but not an infinite one.
+            slope = min((miss - misses[earlier]) / math.log(until / earlier), -1e-4)
+        misses[until] = miss
+        high = min((known for known in misses if misses[known] <= 0), default=math.inf)
+        low = max((known for known in misses if misses[known] > 0 and known < high), default=0.0)
+        if low == LONGEST_HORIZON:
+            return low, slope
+        near = high < math.inf and (
+            misses[high] / slope < precision or high < (1 + precision) * low
+        )
+        if near or high == SHORTEST_HORIZON or (high < math.inf and len(misses) >= tries):
+            return high, slope
+        # Aiming a little long makes the next try likely to reach the target.
+        step = min(max(-miss / slope + precision / 2, -5.0), 50.0)
+        until *= math.exp(step)
+        if low > 0 and high < math.inf and not low < until < high:
+            until = math.sqrt(low * high)
+        until = float(f"{min(max(until, SHORTEST_HORIZON), LONGEST_HORIZON):.4g}")
+        if until in misses:  # which a step upward never is, so the target has been reached
+            return high, slope

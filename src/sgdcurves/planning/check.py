@@ -6,15 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sgdcurves.engines.cost import cumulative_seconds
+from sgdcurves.engines.choice import cumulative_seconds
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.course import Course
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.planning.families import power_family, rate_range, tuned_rate
+from sgdcurves.planning.by_theory import power_family, rate_range, tuned_rate
 from sgdcurves.planning.objective import Objective, with_rate
 from sgdcurves.planning.result import Candidate, Plan
-from sgdcurves.questions.setup import checked_setup
-from sgdcurves.questions.simulate import simulate
+from sgdcurves.questions.simulate import checked_setup, simulate
 from sgdcurves.questions.solve import finite_size
 
 _SEEDS, _FEWEST_SEEDS = 16, 4

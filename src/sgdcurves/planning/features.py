@@ -13,13 +13,12 @@ from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.features.model import Features
 from sgdcurves.models.features.prepare import Prepared
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.planning.export import Layer
 from sgdcurves.planning.objective import with_rate
-from sgdcurves.planning.result import Candidate, Plan
+from sgdcurves.planning.result import Candidate, Layer, Plan
 from sgdcurves.planning.search import Point, pattern_search
 from sgdcurves.planning.trials import row_scores, standard_error, validation_splits
 from sgdcurves.progress import Progress
-from sgdcurves.questions.setup import MAX_EXAMPLES
+from sgdcurves.questions.simulate import MAX_EXAMPLES
 from sgdcurves.questions.support import require
 
 # The planner's own family: a power law, times a straight line down to zero at the horizon.

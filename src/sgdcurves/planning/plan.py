@@ -9,12 +9,15 @@ from sgdcurves import checks, registry
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import Model
 from sgdcurves.optimizer import SGD, Optimizer
-from sgdcurves.planning.by_theory import plan_for_horizon, plan_for_target
+from sgdcurves.planning.by_theory import (
+    LONGEST_HORIZON,
+    SHORTEST_HORIZON,
+    plan_for_horizon,
+    plan_for_target,
+)
 from sgdcurves.planning.check import checked_plan
-from sgdcurves.planning.export import Layer
-from sgdcurves.planning.horizon import LONGEST_HORIZON, SHORTEST_HORIZON
 from sgdcurves.planning.objective import Objective, checked_objective, with_rate
-from sgdcurves.planning.result import Plan
+from sgdcurves.planning.result import Layer, Plan
 from sgdcurves.progress import Progress
 from sgdcurves.questions.support import require
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sgdcurves.arrays import Floats
-from sgdcurves.engines.cost import cumulative_seconds
+from sgdcurves.engines.choice import cumulative_seconds
 from sgdcurves.engines.driver import Job, Trace
 from sgdcurves.engines.rows import RowEngine
 from sgdcurves.engines.threads import cores

@@ -8,7 +8,7 @@ from sgdcurves.analysis.fit import Fit
 from sgdcurves.analysis.forecasting.report import shown, shown_name, whole_score
 from sgdcurves.plots.forecast_axes import draw_logged, wrapped
 from sgdcurves.plots.schedule_fit import plot_schedule_fit
-from sgdcurves.plots.style import COLOURS, panels, plain_ticks
+from sgdcurves.style import COLOURS, panels, plain_ticks
 
 _DATA, _LAW = COLOURS[:2]
 

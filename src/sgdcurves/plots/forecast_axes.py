@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sgdcurves.analysis.forecasting.report import shown, shown_name, whole_score
-from sgdcurves.plots.style import literal, panels, plain_ticks
+from sgdcurves.style import literal, panels, plain_ticks
 
 _MOST_VECTOR_POINTS = 5000
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from sgdcurves.analysis.probing.result import Probe
 from sgdcurves.analysis.probing.wording import MOST_CLASSES_SHOWN, shown_label
-from sgdcurves.plots.style import COLOURS, literal, own_axes, panels
+from sgdcurves.style import COLOURS, literal, own_axes, panels
 
 _FARTHEST_DRAWN = 16
 _PERCENT = "{x:g}%"

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sgdcurves.analysis.fit import Fit
 from sgdcurves.analysis.forecasting.report import shown, shown_name, whole_score
 from sgdcurves.plots.forecast_axes import curve_over_rate, draw_logged, frame, wrapped
-from sgdcurves.plots.style import COLOURS
+from sgdcurves.style import COLOURS
 
 _DATA, _LAW, _PROGRESS, _, _NOISE = COLOURS[:5]
 _OTHERS, _FLOOR = "0.65", "0.8"

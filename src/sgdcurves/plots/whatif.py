@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from sgdcurves.analysis.forecasting.report import shown, shown_name
 from sgdcurves.plots.forecast_axes import curve_over_rate, draw_logged, frame, wrapped
-from sgdcurves.plots.style import COLOURS
+from sgdcurves.style import COLOURS
 
 
 def plot_whatif(curve: xr.DataArray, futures: Mapping[str, xr.DataArray]) -> Figure:

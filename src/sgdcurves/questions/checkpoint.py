@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from sgdcurves.atomic import check_writable, write_atomically
 from sgdcurves.engines.driver import Logbook, Trace
 from sgdcurves.engines.state import RunState
 from sgdcurves.errors import InputError
-from sgdcurves.results.atomic import check_writable, write_atomically
 
 FORMAT_VERSION = 1
 _LEAST_SECONDS = 1.0  # between two writes

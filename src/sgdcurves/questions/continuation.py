@@ -15,8 +15,7 @@ from sgdcurves.engines.state import RunState
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model, Trainable
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.results.curves import axes_of
+from sgdcurves.results.build import axes_of, check_result, settings_of
 from sgdcurves.results.points import split_points, swept_sizes
 
 PREFIX = "state_"

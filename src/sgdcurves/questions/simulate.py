@@ -5,32 +5,41 @@ import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sgdcurves import checks
-from sgdcurves.engines.cost import cumulative_seconds
+from sgdcurves.arrays import Floats
+from sgdcurves.engines.base import Engine
+from sgdcurves.engines.choice import (
+    Gpu,
+    check_same_device,
+    checked_gpu,
+    choose_engine,
+    choose_on_gpu,
+    cumulative_seconds,
+)
 from sgdcurves.engines.crossing import checked_stop
-from sgdcurves.engines.cuda.choice import checked_gpu
 from sgdcurves.engines.driver import Job, Lane, Logbook, Trace, group_size, run_jobs
 from sgdcurves.engines.threads import thread_count
 from sgdcurves.errors import InputError, Interrupted, UnsupportedError
-from sgdcurves.models.base import Model
+from sgdcurves.models.base import Model, Trainable
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.progress import Progress
 from sgdcurves.questions.checkpoint import Checkpoint
 from sgdcurves.questions.continuation import Start, checked_start, state_variables
-from sgdcurves.questions.seeds import seed_list
-from sgdcurves.questions.setup import Setup, checked_setup, divergence
-from sgdcurves.questions.support import require
-from sgdcurves.results.build import build_result
-from sgdcurves.results.curves import curve_variables
+from sgdcurves.questions.support import require, require_engine, seed_list
+from sgdcurves.results.build import build_result, curve_variables
+from sgdcurves.results.grid import alpha_grid, times_after, with_breakpoints
 
 _BYTES_PER_POINT = 1000
 _DEFAULT_SEEDS = 6
+
+# Examples are numbered in float64 inside the kernels, which counts exactly up to 9e15.
+MAX_EXAMPLES = 1e15
 
 
 def simulate(
@@ -184,6 +193,15 @@ def _diverged(traces: dict[int, Trace]) -> dict[int, int]:
     return {seed: one.diverged_at for seed, one in traces.items() if one.diverged_at is not None}
 
 
+class Setup(NamedTuple):
+    """What the runs of one setting share."""
+
+    alpha: Floats
+    examples: NDArray[np.int64]
+    learner: Trainable
+    engine: type[Engine[Any]]
+
+
 def _result(
     model: Model,
     setup: Setup,
@@ -230,3 +248,57 @@ def _result(
     notes += model.notes(alpha)
     parts = model.settings(), learner.sgd, alpha, variables, notes
     return build_result("simulate", *parts, partial=int(interrupted), **attributes)
+
+
+def checked_setup(
+    model: Model,
+    sgd: Optimizer,
+    until: Any,
+    at: Any,
+    engine: Any,
+    skip: Any,
+    start: Start | None = None,
+    breakpoints: Any = False,
+    gpu: Gpu | None = None,
+) -> Setup:
+    """Refuse what cannot be simulated, and choose the engine."""
+    require("simulate", model, sgd)
+    require_engine(engine, model)
+    alpha, skip = alpha_grid(until, at), checks.flag("skip", skip)
+    if checks.flag("breakpoints", breakpoints):
+        alpha = with_breakpoints(alpha, sgd.schedule)
+    if start:
+        alpha = times_after(alpha, start.alpha, given=at is not None)
+    examples = _examples(alpha, model.dim, sgd.batch, start.origin if start else 0)
+    learner = model.learner(sgd, skip and not gpu)
+    if start:
+        check_same_device(start.form, gpu)
+    if gpu:
+        chosen = choose_on_gpu(start.form if start else engine, learner, alpha[-1], gpu)
+        return Setup(alpha, examples, learner, chosen)
+    if not start:
+        return Setup(alpha, examples, learner, choose_engine(engine, learner, alpha[-1]))
+    try:
+        chosen = choose_engine(start.form, learner, alpha[-1])
+    except UnsupportedError as error:
+        cause = str(error).removesuffix("; use engine auto")
+        raise UnsupportedError(f'{cause}; run the first part with engine "weights"') from None
+    if engine not in ("auto", chosen.name):
+        raise InputError(f"start goes on with its own engine, {chosen.name}; leave engine out")
+    return Setup(alpha, examples, learner, chosen)
+
+
+def _examples(alpha: Floats, dim: int, batch: int, origin: int) -> NDArray[np.int64]:
+    if alpha[-1] * dim > MAX_EXAMPLES:
+        raise InputError(
+            f"alpha = {alpha[-1]:g} at dim = {dim} is {alpha[-1] * dim:.3g} steps, past the limit "
+            f"of {MAX_EXAMPLES:g}; lower until or dim, or use solve"
+        )
+    return origin + batch * np.rint((alpha * dim - origin).clip(0) / batch).astype(np.int64)
+
+
+def divergence(diverged: dict[int, int], dim: int) -> str:
+    """Which seeds diverged, from the examples that each had seen."""
+    ends = [f"seed {seed} by alpha = {seen / dim:.4g}" for seed, seen in sorted(diverged.items())]
+    more = f" and {len(ends) - 8} more" if len(ends) > 8 else ""
+    return f"Diverged: {', '.join(ends[:8])}{more}. Later points are NaN; lower the rate."

@@ -1,5 +1,8 @@
-"""Which model answers which question, collected from the models' own declarations."""
+"""What the questions accept: the models' own declarations of support, and the seeds."""
 
+import numbers
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from sgdcurves import checks, registry
@@ -9,6 +12,8 @@ from sgdcurves.optimizer import Optimizer
 
 QUESTIONS = ("simulate", "solve", "asymptote")
 ENGINES = ("overlaps", "weights")
+
+MAX_SEEDS = 100_000
 
 
 def require(question: str, model: Any, sgd: Any) -> None:
@@ -61,3 +66,15 @@ def _cell(options: tuple[str, ...] | None) -> str:
         return "no"
     missing = [f"`{option}`" for option in ALL_OPTIONS if option not in options]
     return f"without {', '.join(missing)}" if missing else "yes"
+
+
+def seed_list(seeds: Any) -> list[int]:
+    """A count n means the seeds 0 to n − 1; a list means itself."""
+    if isinstance(seeds, numbers.Number | str) or not isinstance(seeds, Collection):
+        return list(range(checks.count("seeds", seeds, least=1, most=MAX_SEEDS)))
+    checks.count("the number of seeds", len(seeds), least=1, most=MAX_SEEDS)
+    listed = [checks.count("a seed", seed, least=0, most=2**63 - 1) for seed in seeds]
+    ((commonest, times),) = Counter(listed).most_common(1)
+    if times > 1:
+        raise InputError(f"seed {commonest} is listed {times} times; list each seed once")
+    return listed

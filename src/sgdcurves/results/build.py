@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.version import __version__
@@ -34,6 +35,17 @@ _LONG_NAMES = {
     "error_stderr": "standard error of the measured error",
     "loss_stderr": "standard error of the measured loss",
 }
+
+_AXES = {
+    "Q": ("student", "other_student"),
+    "M": ("student", "teacher"),
+    "weights": ("student", "coordinate"),
+    "teacher_weights": ("teacher", "coordinate"),
+}
+_VECTOR_AXES = {"v": "student", "theta": "scalar"}
+
+# A run's place among the outer dimensions, the places of its times, and its curves.
+PlacedRun = tuple[tuple[int, ...], NDArray[np.intp], Mapping[str, Floats]]
 
 
 def build_result(
@@ -81,3 +93,42 @@ def settings_of(result: xr.Dataset, part: str) -> dict[str, Any]:
 def _versions() -> str:
     libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "xarray")}
     return json.dumps({"sgdcurves": __version__, "python": platform.python_version(), **libraries})
+
+
+def axes_of(name: str, ndim: int) -> tuple[str, ...]:
+    """The dimensions of one measurement."""
+    known = (_VECTOR_AXES[name],) if name in _VECTOR_AXES else _AXES.get(name, ())
+    return known if len(known) == ndim else tuple(f"{name}_axis_{i}" for i in range(ndim))
+
+
+def curve_variables(
+    runs: Sequence[PlacedRun], outer: Mapping[str, int], times: int
+) -> tuple[dict[str, Any], list[str]]:
+    """Each variable at the largest shape that it has, with NaN for what a run lacks.
+
+    Also returns the variables in which the runs differ.
+    """
+    layouts = dict.fromkeys(
+        tuple((name, curve.shape[1:]) for name, curve in curves.items())
+        for _, _, curves in runs
+        if curves
+    )
+    shapes: dict[str, tuple[int, ...]] = {}
+    for name, shape in (variable for layout in layouts for variable in layout):
+        shapes[name] = tuple(map(max, shape, shapes.get(name, shape)))
+    sizes: dict[str, int] = {}  # variables that share a dimension are padded alike
+    for name, shape in shapes.items():
+        for axis, size in zip(axes_of(name, len(shape)), shape, strict=True):
+            sizes[axis] = max(size, sizes.get(axis, 0))
+    variables = {}
+    for name, shape in shapes.items():
+        axes = axes_of(name, len(shape))
+        values = np.full((*outer.values(), times, *(sizes[axis] for axis in axes)), np.nan)
+        variables[name] = (*outer, "alpha", *axes), values
+    for place, own_times, curves in runs:
+        for name, curve in curves.items():
+            variables[name][1][place][(own_times[: len(curve)], *map(slice, curve.shape[1:]))] = (
+                curve
+            )
+    uneven = [name for name in shapes if any((name, shapes[name]) not in own for own in layouts)]
+    return variables, uneven

@@ -16,13 +16,12 @@ import numpy as np
 from distributed import Client, Future, Reschedule, Security, get_worker, rpc
 from threadpoolctl import threadpool_limits
 
-from sgdcurves import checks
+from sgdcurves import checks, version
 from sgdcurves.engines.driver import Job, Logbook, Task
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model
 from sgdcurves.models.user_file import SOURCES, Source, run_source
 from sgdcurves.progress import Progress
-from sgdcurves.sweeps import streams
 from sgdcurves.sweeps.jobs import Endings, reason_for, run_job
 
 _POLL_SECONDS = 0.25
@@ -93,7 +92,7 @@ def run_on_cluster(
             for model, job in itertools.islice(waiting, _MOST_JOBS_SENT - len(sent)):
                 if id(model) not in models:
                     models[id(model)] = _shipped(model, client)
-                arguments = models[id(model)], _packed(job), streams.STREAM_VERSION
+                arguments = models[id(model)], _packed(job), version.STREAM_VERSION
                 future = client.submit(run_on_worker, *arguments, pure=False)
                 future.add_done_callback(ended.put)
                 sent[future] = job
@@ -160,7 +159,7 @@ def _endings(future: "Future[bytes]", job: Job) -> Endings:
 
 def run_on_worker(model: Model | bytes, job: bytes, stream_version: int) -> bytes:
     """Run a job, and halt it once nobody waits for it: Dask itself cannot stop a thread."""
-    if stream_version != streams.STREAM_VERSION:
+    if stream_version != version.STREAM_VERSION:
         raise InputError("a worker has other random streams; install the same sgdcurves on all")
     worker, halt, over = get_worker(), np.zeros(1, dtype=np.bool_), threading.Event()
     task = worker.state.tasks[worker.get_current_task()]

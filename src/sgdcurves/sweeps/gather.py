@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from sgdcurves import version
 from sgdcurves.engines.driver import Trace
 from sgdcurves.models.base import Curves
 from sgdcurves.questions.continuation import state_variables
-from sgdcurves.questions.setup import divergence
-from sgdcurves.results.build import build_result
-from sgdcurves.results.curves import curve_variables
-from sgdcurves.sweeps import streams
-from sgdcurves.sweeps.axes import point_in_words
+from sgdcurves.questions.simulate import divergence
+from sgdcurves.results.build import build_result, curve_variables
 from sgdcurves.sweeps.jobs import Ending
 from sgdcurves.sweeps.points import Point
-from sgdcurves.sweeps.spec import Spec
+from sgdcurves.sweeps.spec import Spec, point_in_words
 from sgdcurves.sweeps.store import RunName
 
 _MOST_NOTES = 8  # of each kind
@@ -66,7 +64,7 @@ def gather(spec: Spec, points: list[Point], endings: Mapping[RunName, Ending]) -
         engine=", ".join(sorted({point.engine.name for point in points})),
         partial=int(missing > 0),
         failed=sum(map(bool, failures)),
-        stream_version=streams.STREAM_VERSION,
+        stream_version=version.STREAM_VERSION,
     )
 
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sgdcurves.atomic import write_atomically
 from sgdcurves.engines.driver import Trace
 from sgdcurves.engines.state import RunState
 from sgdcurves.errors import InputError
-from sgdcurves.results.atomic import write_atomically
 
 FORMAT_VERSION = 1
 

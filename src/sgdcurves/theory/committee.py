@@ -6,9 +6,13 @@ so that the miss is Σ a_b σ(b). Student j's signal is g_j = v_j·σ'(j)·(miss
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.theory.gaussian_averages import TANH, i4, pair_averages
-from sgdcurves.theory.polar_average import polar_average
-from sgdcurves.theory.tanh_averages import weighted_square
+from sgdcurves.theory.gaussian_averages import (
+    TANH,
+    i4,
+    pair_averages,
+    polar_average,
+    weighted_square,
+)
 
 
 @kernel

@@ -6,15 +6,29 @@ Each takes the activation's number, a covariance matrix, and the indices of its 
     K2(a, b) = E[σ''(a) σ(b)]             I4(a, b, c, d) = E[σ'(a) σ'(b) σ(c) σ(d)]
 
 By Stein's lemma their I3(a, b, c) = E[σ'(a) b σ(c)] is C_ab·K2(a, c) + C_bc·J2(a, c).
+
+tanh is a scale mixture of error functions: tanh(x) = E[sign(x + ε)] for a noise ε that is normal
+with a random variance (Stefanski, 1991). With four variances the value is within 1.4e-5 everywhere,
+and the slope within 4.5e-5. Each average is then a sum of the error function's closed forms.
+
+The sectors end where a field is zero, so a kink there costs nothing. The rule treats the two
+fields alike, so its errors cancel in a risk as a student nears its teacher.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline
-from sgdcurves.theory.tanh_averages import SHARES, VARIANCES
+from sgdcurves.kernels.lanes import absolute, polynomial, spread, sqrt, where
+from sgdcurves.kernels.memory import load, pointer, store
+from sgdcurves.kernels.vector_math import fit_polynomial, maximum, total
+from sgdcurves.kernels.vector_types import WIDTH, Lanes
 
 ACTIVATIONS = ("erf", "relu", "square", "identity", "tanh")
 ERF, RELU, SQUARE, IDENTITY, TANH = range(5)
@@ -25,6 +39,23 @@ _T, _T_WEIGHTS = 1 - ((_U + 1) / 2) ** 4, 2 * _W * ((_U + 1) / 2) ** 3
 _PAIRS = np.array(
     [[0, 1, 2, 3], [0, 2, 1, 3], [0, 3, 1, 2], [1, 2, 0, 3], [1, 3, 0, 2], [2, 3, 0, 1]]
 )
+
+# A minimax fit of the value and the slope together.
+SHARES = np.array([0.0908453, 0.4403294, 0.3984335, 0.0703918])
+VARIANCES = np.array([0.2296662, 0.4880349, 1.0576108, 2.3458021])
+
+_TERMS = SHARES.size
+_PAIR_SHARES = np.outer(SHARES, SHARES).ravel()
+_FIRST, _SECOND = np.repeat(VARIANCES, _TERMS), np.tile(VARIANCES, _TERMS)
+_ARCSINE = fit_polynomial(lambda x: math.asin(math.sqrt(x)) / math.sqrt(x), 0, 0.25, 12)
+
+FUNCTION = types.float64(types.float64)
+
+_X, _POLAR_WEIGHTS = np.polynomial.legendre.leggauss(24)
+_TURNS, _TURN_WEIGHTS = (_X + 1) / 2, _POLAR_WEIGHTS / 2
+# The radii crowd towards zero, where a long student's activation turns.
+_RADII = 7.5 * _TURNS**1.5
+_RADIUS_WEIGHTS = _TURN_WEIGHTS * _TURNS**2 * np.exp(-(_RADII**2) / 2)
 
 
 @inline
@@ -132,3 +163,84 @@ def _relu_i4(c: Floats, fields: tuple[int, int, int, int], r: Floats) -> float:
         total += _T_WEIGHTS[node] * change
     scale = math.sqrt(c[fields[2], fields[2]] * c[fields[3], fields[3]])
     return scale * (1 / (8 * math.pi) + r[2, 3] / 16 + total / (4 * math.pi**2))
+
+
+def new_scratch(fields: int) -> Floats:
+    """For `weighted_square`."""
+    return np.empty((fields, _TERMS * WIDTH))
+
+
+@inline
+def weighted_square(c: Floats, weights: Floats, j: int, k: int, scratch: Floats) -> float:
+    """E[σ'(j) σ'(k) (Σ weights[a] σ(a))²], which is I4 summed over its last two fields.
+
+    Two terms of the slopes are a Gaussian factor, which only changes the fields' covariance. The
+    lanes go across such pairs of terms.
+    """
+    result = spread(0.0)
+    for start in range(0, _PAIR_SHARES.size, WIDTH):
+        first = load(pointer(_FIRST), start) + c[j, j]
+        second = load(pointer(_SECOND), start) + c[k, k]
+        inverse = 1.0 / (first * second - c[j, k] * c[j, k])
+        square = spread(0.0)
+        for a in range(weights.size):
+            on_j = (second * c[j, a] - c[j, k] * c[k, a]) * inverse
+            on_k = (first * c[k, a] - c[j, k] * c[j, a]) * inverse
+            variance = c[a, a] - on_j * c[j, a] - on_k * c[k, a]
+            for r in range(_TERMS):
+                store(pointer(scratch[a]), r * WIDTH, 1.0 / sqrt(variance + VARIANCES[r]))
+            for b in range(a + 1):
+                shared = c[a, b] - on_j * c[j, b] - on_k * c[k, b]
+                angles = _mean_arcsine(shared, scratch[a], scratch[b])
+                square += weights[a] * weights[b] * (1 + (a != b)) * angles
+        result += load(pointer(_PAIR_SHARES), start) * sqrt(inverse) * square
+    return 4 / math.pi**2 * total(result)
+
+
+@inline
+def _mean_arcsine(shared: Lanes, scales: Floats, other_scales: Floats) -> Lanes:
+    mean = spread(0.0)
+    for r in range(_TERMS):
+        scaled = shared * load(pointer(scales), r * WIDTH)
+        for s in range(_TERMS):
+            cosine = scaled * load(pointer(other_scales), s * WIDTH)
+            mean += SHARES[r] * SHARES[s] * _arcsine(cosine)
+    return mean
+
+
+@inline
+def _arcsine(x: Lanes) -> Lanes:
+    """To rounding, since the terms of a small miss cancel."""
+    size = absolute(x)
+    far = size > 0.5
+    square = where(far, maximum(0.5 - 0.5 * size, spread(0.0)), x * x)
+    angle = where(far, sqrt(square), size) * polynomial(square, _ARCSINE)
+    angle = where(far, math.pi / 2 - 2.0 * angle, angle)
+    return where(x < 0.0, -angle, angle)
+
+
+_RADIUS_WEIGHTS /= _RADIUS_WEIGHTS.sum()
+
+
+@intrinsic
+def _call(typing: Any, address: Any, x: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return types.float64(types.int64, types.float64), emit
+
+
+@inline
+def polar_average(sigma: int, first: float, second: float, shared: float) -> float:
+    """From the address of σ, the fields' variances and their covariance."""
+    between = math.atan2(math.sqrt(max(first * second - shared * shared, 0.0)), shared)
+    a, b, total = math.sqrt(max(first, 0.0)), math.sqrt(max(second, 0.0)), 0.0
+    for width, sign in (math.pi - between, 1.0), (between, -1.0):
+        for i in range(_TURNS.size if width else 0):
+            x, y = a * math.sin(width * _TURNS[i]), sign * b * math.sin(width * _TURNS[-1 - i])
+            for j in range(_RADII.size):
+                s, t = x * _RADII[j], y * _RADII[j]
+                both = _call(sigma, s) * _call(sigma, t) + _call(sigma, -s) * _call(sigma, -t)
+                total += width * _TURN_WEIGHTS[i] * _RADIUS_WEIGHTS[j] * both
+    return total / (2 * math.pi)

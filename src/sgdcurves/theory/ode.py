@@ -1,4 +1,4 @@
-"""Integrating a flow under a learning-rate schedule."""
+"""Integrating a flow under a learning-rate schedule, with the optimiser's limit as dim → ∞."""
 
 import contextlib
 import math
@@ -12,6 +12,7 @@ from scipy import integrate, optimize
 
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
+from sgdcurves.optimizer import Optimizer
 from sgdcurves.schedules import Piece, Schedule, pieces
 
 Flow = Callable[[float, float, Floats], Floats]
@@ -21,6 +22,8 @@ MAX_STEPS = 200_000  # for one piece of a schedule
 _ENOUGH_TO_JUDGE = 2000
 _SHIFT = 1e-4  # of a number, for its column of the Jacobian
 _DIVERGED = 1e60
+
+TERMS = ("all", "learning", "noise")
 
 
 class Path(NamedTuple):
@@ -163,3 +166,27 @@ def _on_log_time(flow: Flow, piece: Piece, unit: float) -> Slope:
         return (unit + elapsed) * flow(piece.start + elapsed, float(local.rate(elapsed)), state)
 
     return slope
+
+
+class Limit(NamedTuple):
+    """Batches and momentum only scale the rate, while they are short beside the dimension."""
+
+    gain: float
+    decay: float
+    average: bool
+    terms: str
+    first_moment: float
+    began: float = 0.0  # the α from which the mean is taken
+    memory: float = 0.0  # the span of α over which an adaptive optimiser averages its squares
+
+    def rates(self, alpha: float, lr: float) -> tuple[float, float, float, float]:
+        """The factors of the learning and noise terms, the weight decay, and the mean's pace."""
+        lr *= self.gain
+        # The pace is 4/α. It is cut off before anything can have moved.
+        pace = 4 / (max(alpha - self.began, 0.0) + self.first_moment)
+        return lr * (self.terms != "noise"), lr * lr * (self.terms != "learning"), self.decay, pace
+
+
+def limit_of(sgd: Optimizer, terms: str = "all", began: float = 0.0) -> Limit:
+    first_moment = 1e-6 * short_time(sgd.gain * sgd.schedule(began), 1.0) + 1e-9 * began
+    return Limit(sgd.gain, sgd.weight_decay, sgd.average, terms, first_moment, began)

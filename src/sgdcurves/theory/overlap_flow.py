@@ -21,7 +21,7 @@ import numpy as np
 
 from sgdcurves.arrays import Floats
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory.optimiser_limit import Limit
+from sgdcurves.theory.ode import Limit
 
 Parts = Mapping[str, Floats]
 WEIGHTS = ("m", "v", "theta")

@@ -2,20 +2,29 @@
 
 An example is the orthonormal teacher fields u, the normals z of the students' residuals, and the
 rule's own noise. Between two tunings the points are fixed, so the flow is a plain function.
+
+Late in training a classifier learns only from the examples near a decision boundary. Such a layer
+lies across a student, or across the difference of two, at an offset that a bias may set.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 
 from sgdcurves.arrays import Floats
-from sgdcurves.theory.layers import Layer, find_layers
 from sgdcurves.theory.overlap_flow import Averages, Point, spread
 
 _FLOOR = 1e-20  # W/Q, at which the response can still be told from rounding
+
+_MOST_LAYERS = 10
+_SHARES = np.array([0.9, 0.6, 0.4, 0.25, 0.17, 0.11, 0.06])[:, None]  # of the signal, in one layer
+_STARTS = np.linspace(0.005, 0.995, 100)
+# How many times its share of the examples a layer must hold of the signal. The first takes points
+# from all the others, so they need less.
+_FIRST_CONTRAST, _LATER_CONTRAST = 2.5, 1.3
 
 
 class Examples(NamedTuple):
@@ -33,6 +42,21 @@ class Signal(NamedTuple):
     noisy: bool
     means: Floats  # of u, a row a cluster
     shares: Floats = np.ones(1)
+
+
+class Layer(NamedTuple):
+    """Points are drawn across it from Cauchy's law, whose tails also cover a misplaced layer."""
+
+    normal: Floats
+    blur: Floats  # the direction of the residuals' normals that moves the students across it
+    centre: float
+    width: float
+
+    def across(self, uniforms: Floats) -> Floats:
+        return self.centre + self.width * np.tan(np.pi * (uniforms - 0.5))
+
+    def density(self, u: Floats) -> Floats:
+        return self.width / np.pi / (self.width**2 + (u @ self.normal - self.centre) ** 2)
 
 
 class SampledMoments:
@@ -169,3 +193,42 @@ def _thinness(point: Point) -> float:
     widths, variances, _ = spread(point, _FLOOR)
     shares = widths[widths > 0] ** 2 / np.abs(np.diag(point.q))[widths > 0]
     return max(shares.min(initial=1.0) * variances[variances > 0].min(initial=1.0), 1e-14)
+
+
+def find_layers(rows: Floats, u: Floats, weights: Floats, signal: Floats) -> list[Layer]:
+    """From weighted points, and the share of the signal that each carries.
+
+    `rows` are the students, in terms of u and then of the residuals' normals.
+    """
+    first, second = np.triu_indices(len(rows), 1)
+    views: list[tuple[Floats, Floats, Any, Floats, Floats]] = []
+    rows = np.vstack([rows, rows[first] - rows[second]])
+    for row, blur in zip(*np.hsplit(rows, [u.shape[1]]), strict=True):
+        normal = row / (np.linalg.norm(row) or np.inf)
+        if normal.any() and all(abs(normal @ seen) < 1 - 1e-12 for seen, *_ in views):
+            order = np.argsort(u @ normal)
+            views.append((normal, blur, order, (u @ normal)[order], weights[order].cumsum()))
+    layers: list[Layer] = []
+    while views and len(layers) < _MOST_LAYERS:
+        least = _LATER_CONTRAST if layers else _FIRST_CONTRAST
+        found = [_densest(x, below, signal[order].cumsum(), least) for *_, order, x, below in views]
+        best = max(range(len(views)), key=found.__getitem__)
+        gain, centre, width = found[best]
+        if gain <= 0:
+            break
+        layers.append(Layer(*views[best][:2], centre, width))
+        signal = signal * (np.abs(u @ views[best][0] - centre) > 2 * width)
+    return layers
+
+
+def _densest(
+    x: Floats, examples: Floats, signal: Floats, least: float
+) -> tuple[float, float, float]:
+    """The stretch that gains most from points of its own, from two running sums along x."""
+    low, high = np.searchsorted(signal, np.broadcast_arrays(_STARTS, _STARTS + _SHARES))
+    whole = (high < x.size) & (high - low > 4)
+    low, high = np.maximum(low - 1, 0) * whole, high * whole
+    contrast = _SHARES / np.maximum(examples[high] - examples[low], 1e-300)
+    gains = np.where(whole & (contrast > least), _SHARES * (contrast - 1), 0.0)
+    start, end = x[low.flat[gains.argmax()]], x[high.flat[gains.argmax()]]
+    return gains.max(), (start + end) / 2, (end - start) / 2

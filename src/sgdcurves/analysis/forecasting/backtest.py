@@ -8,13 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgdcurves.analysis.forecasting.forms import (
-    LAST_VALUE,
-    POWER,
-    POWER_AND_FLOOR,
-    Shape,
-    fitted,
-)
+from sgdcurves.analysis.forecasting.forms import LAST_VALUE, POWER, POWER_AND_FLOOR, Shape, fitted
 from sgdcurves.analysis.forecasting.points import Points
 from sgdcurves.arrays import Floats
 

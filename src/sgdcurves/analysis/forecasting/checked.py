@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sgdcurves.analysis.compare import mean_and_stderr
 from sgdcurves.analysis.forecasting.points import FEWEST_POINTS, SMALLEST
 from sgdcurves.analysis.forecasting.rates import Rates
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
+from sgdcurves.questions.compare import mean_and_stderr
 
 _LARGEST = 1e30
 _NO_RATE = "name the right column with --lr-column, or fit without a rate with --lr-column none"

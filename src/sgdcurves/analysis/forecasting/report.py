@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from sgdcurves import markup
 from sgdcurves.data.text import printable
-from sgdcurves.results import markup
 
 HEADER = ("", "value", "90% interval")
 

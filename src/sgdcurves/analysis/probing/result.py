@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from sgdcurves import checks
+from sgdcurves import checks, markup
 from sgdcurves.analysis.probing import wording
 from sgdcurves.analysis.probing.estimate import Estimate, percent, ranged
 from sgdcurves.analysis.probing.scaling import FARTHEST, Scaling
 from sgdcurves.errors import UnsupportedError
 from sgdcurves.heads.head import Head
-from sgdcurves.results import markup
 
 
 class ClassError(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sgdcurves.data.extras import require
+from sgdcurves.checks import require
 from sgdcurves.data.formats.stored import Array, Shape
 from sgdcurves.errors import InputError
 

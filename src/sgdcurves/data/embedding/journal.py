@@ -11,11 +11,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from sgdcurves.data.extras import require
+from sgdcurves.atomic import write_atomically
+from sgdcurves.checks import require
 from sgdcurves.data.formats.feature_file import UNFINISHED_NAME
 from sgdcurves.data.formats.stored import Array, mapped
 from sgdcurves.errors import InputError
-from sgdcurves.results.atomic import write_atomically
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _PROBE_TOLERANCE = 0.01  # far above the rounding between devices, far below another model

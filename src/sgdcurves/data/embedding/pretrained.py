@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from sgdcurves.data.extras import require
+from sgdcurves.checks import require
 from sgdcurves.data.formats import names
 from sgdcurves.errors import InputError
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sgdcurves.checks import require
 from sgdcurves.data.embedding.pretrained import reason
-from sgdcurves.data.extras import require
 from sgdcurves.errors import InputError
 
 # Ours, in the order in which several are joined; and the older and newer names in those files.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sgdcurves.atomic import atomic_file
 from sgdcurves.data.formats.stored import Array, Stored, row_chunks
 from sgdcurves.errors import InputError
-from sgdcurves.results.atomic import atomic_file
 
 FILE_NAME = "features.npz"
 UNFINISHED_NAME = "features.unfinished"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
-from sgdcurves.data.extras import require
+from sgdcurves.checks import require
 from sgdcurves.data.formats import stored
 from sgdcurves.data.formats.pick_columns import HEAD_ROWS, Column, Kind, whole_kind
 from sgdcurves.data.formats.stored import Array

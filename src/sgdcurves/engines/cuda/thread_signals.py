@@ -1,5 +1,6 @@
 """A model's signal in a GPU's thread, from the source that the CPU compiles."""
 
+import math
 from collections import namedtuple
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdcurves.arrays import Floats
-from sgdcurves.engines.cuda.rebinding import Rebinding
-from sgdcurves.engines.cuda.scalars import MEANINGS
+from sgdcurves.engines.cuda.backend import Rebinding
+from sgdcurves.kernels import lanes, memory, optimiser, vector_math
+from sgdcurves.kernels.chain_step import StateParts
 from sgdcurves.kernels.jit import Callback
 from sgdcurves.kernels.rule import Rule, every_example
 from sgdcurves.models.base import Learner
@@ -17,6 +19,8 @@ from sgdcurves.models.committee import update
 from sgdcurves.models.custom.compiled import _Context
 
 _params_type = lru_cache(lambda names: namedtuple("Params", names or ["unused"]))
+
+_ROOT_HALF, _PEAK = math.sqrt(0.5), math.sqrt(2 / math.pi)
 
 
 class Source(NamedTuple):
@@ -52,6 +56,44 @@ def clusters_of(learner: Learner, rule: Rule) -> Floats | None:
         return np.zeros((1, 1 + learner.teachers))
     found = learner.clusters()
     return found and np.column_stack([found.shares.cumsum(), found.means])
+
+
+def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    total = 0.0
+    for i in range(len(coefficients) - 1, -1, -1):
+        total = total * x + coefficients[i]
+    return total
+
+
+def shifted(array: Any, places: int) -> Any:
+    return array[places:]
+
+
+def _state_parts(state: Any, sizes: StateParts, unit: int) -> StateParts:
+    pending = sizes.overlaps + sizes.factor
+    return StateParts(
+        state[0:], state[sizes.overlaps :], state[pending:], state[pending + sizes.pending :]
+    )
+
+
+MEANINGS = {
+    lanes.spread: lambda x: 1.0 * x,
+    lanes.where: lambda mask, yes, no: 1.0 * yes if mask else 1.0 * no,
+    lanes.absolute: lambda x: abs(x),
+    lanes.sqrt: lambda x: math.sqrt(x),
+    lanes.polynomial: _polynomial,
+    lanes.as_bits: lambda x: np.float64(x).view(np.int64),
+    lanes.as_lanes: lambda bits: np.int64(bits).view(np.float64),
+    vector_math.exp: lambda x: math.exp(x),
+    vector_math.log: lambda x: math.log(x),
+    vector_math.inverse_sqrt: lambda x: 1.0 / math.sqrt(x),
+    vector_math.normal_tail: lambda x: 0.5 * math.erfc(_ROOT_HALF * x),
+    vector_math.erf_and_slope: lambda x: (math.erf(_ROOT_HALF * x), _PEAK * math.exp(-0.5 * x * x)),
+    memory.pointer: lambda array: array,
+    memory.shifted: shifted,
+    memory.record: _state_parts,
+    optimiser._read: lambda blocks, stride, like: (blocks[0], blocks[stride]),
+}
 
 
 def _built_in(device: Any, signal: Callback, meanings: Any = MEANINGS) -> Any:

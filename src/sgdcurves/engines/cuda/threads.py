@@ -16,7 +16,7 @@ from sgdcurves.engines.cuda.thread_signals import clusters_of, params_of, source
 from sgdcurves.engines.overlaps import OverlapEngine, _shape
 from sgdcurves.engines.state import RunState
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.kernels.chain_layout import state_sizes
+from sgdcurves.kernels.chain_step import state_sizes
 from sgdcurves.kernels.optimiser import options_of
 from sgdcurves.kernels.rule import Pause
 from sgdcurves.models import user_code

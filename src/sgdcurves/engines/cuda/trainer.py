@@ -1,6 +1,17 @@
-"""One run's weights on the GPU, trained a window or a batch at a time."""
+"""One run's weights on the GPU, trained a window or a batch at a time.
+
+From the weights W, with c_j = (η_j/dim)·g_j/batch, the fields of example i are
+
+    t_i = W·ξ_i + Σ_j (ξ_j·ξ_i)·c_j,    over the examples j of earlier steps.
+
+A round computes every g from the last round's t, and then every t. The system is strictly
+triangular, so it ends at SGD's own answer, in a few rounds if the window is short beside the run's
+relaxation time. Earlier chunks enter through the running sum of their updates, and an example's own
+chunk through its Gram matrix.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,10 +19,9 @@ from torch import Tensor
 
 from sgdcurves.engines.base import Halt
 from sgdcurves.engines.cuda import backend
+from sgdcurves.engines.cuda.backend import Rebinding
 from sgdcurves.engines.cuda.examples import NUMBERS_PER_DRAW, Queue
-from sgdcurves.engines.cuda.rebinding import Rebinding
 from sgdcurves.engines.cuda.signals import Signal
-from sgdcurves.engines.cuda.window import Window, solve, usual_rounds
 from sgdcurves.engines.state import RunState
 from sgdcurves.kernels import vector_math
 from sgdcurves.kernels.optimiser import options_of, share_kept
@@ -28,6 +38,8 @@ _ON_TENSORS = {
     vector_math.sin_pi: lambda x: (math.pi * x).sin(),
 }
 _step_sizes = Rebinding(_ON_TENSORS, lambda function: function)(step_sizes)
+
+_ROUNDING = 1e-14
 
 
 class Trainer:
@@ -153,3 +165,58 @@ class Trainer:
             b, sign = twin_of(self._first.twins, a)
             if (weights[a] - sign * weights[b]).norm() <= 1e-5 * (weights[a] - before[a]).norm():
                 self._blocks[:, a] = sign * self._blocks[:, b]
+
+
+class Window(NamedTuple):
+    """Whole chunks of whole batches."""
+
+    inputs: Tensor  # chunks × examples × columns
+    labels: Tensor
+    sizes: Tensor  # η/(dim·batch) for each example, as a column
+    batch: int
+
+
+def usual_rounds(tolerance: float) -> float:
+    """A window that takes no more than this many can be longer."""
+    return 3 - math.log10(max(tolerance, _ROUNDING))
+
+
+def solve(
+    window: Window, signal: Signal, weights: Tensor, scalars: Tensor, tolerance: float
+) -> tuple[Tensor | None, int]:
+    """Each example's c, with its change of the scalars in further columns; and the rounds taken.
+
+    It ends once a round changes the fields by less than `tolerance` times what the window's own
+    steps add to them. It gives None if the window is too long for that.
+    """
+    x, labels, sizes, batch = window
+    (chunks, length, _), students = x.shape, len(weights)
+    start, steps = (x @ weights.to(x.dtype).T).flatten(0, 1), chunks * length // batch
+    own_steps = torch.arange(length, device=x.device) // batch
+    gram = (x @ x.mT).mul_(own_steps[:, None] > own_steps)
+    start = torch.cat([start, scalars.to(x.dtype).expand(len(start), -1)], dim=1)
+
+    def changes_at(fields: Tensor) -> Tensor:
+        changes = signal.write(labels, fields[:, :students], fields[:, students:]).mul_(sizes)
+        changes[:, students:] *= signal.scalar_rate
+        return changes
+
+    changes, moved = changes_at(start), torch.zeros_like(start)
+    for rounds in range(1, math.ceil(3 * usual_rounds(tolerance))):
+        if rounds >= steps:  # each round makes one more step exact
+            return changes, rounds
+        c = changes[:, :students].reshape(chunks, length, students)
+        fields = gram @ c
+        fields[1:].baddbmm_(x[1:], (x[:-1].mT @ c[:-1]).cumsum_(0))
+        before, moved = moved, fields.flatten(0, 1)
+        if len(scalars):
+            by_step = changes[:, students:].reshape(steps, batch, -1).sum(dim=1)
+            earlier = (by_step.cumsum(0) - by_step).repeat_interleave(batch, dim=0)
+            moved = torch.cat([moved, earlier], dim=1)
+        changes = changes_at(start + moved)
+        miss, whole = torch.stack([before.sub_(moved).norm(), moved.norm()]).tolist()
+        if not math.isfinite(whole):
+            break
+        if miss <= max(tolerance, _ROUNDING) * whole:
+            return changes, rounds
+    return None, rounds

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sgdcurves.arrays import Floats
-from sgdcurves.data.extras import require
+from sgdcurves.checks import require
 from sgdcurves.engines.base import Halt, OneRunEngine, Trained
+from sgdcurves.engines.choice import TOLERANCE
 from sgdcurves.engines.cuda import backend
-from sgdcurves.engines.cuda.choice import TOLERANCE
 from sgdcurves.engines.rows import RowEngine
 from sgdcurves.engines.state import BARE, RunState
 from sgdcurves.engines.weights import WeightEngine

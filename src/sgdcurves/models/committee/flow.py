@@ -17,7 +17,7 @@ from sgdcurves.models.committee.settings import CommitteeSettings
 from sgdcurves.models.course import Course, Solution
 from sgdcurves.models.framed_flow import Placement, Theory, follow_model, is_given, placement
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory import committee, tanh_averages
+from sgdcurves.theory import committee, gaussian_averages
 from sgdcurves.theory.gaussian_averages import ACTIVATIONS
 from sgdcurves.theory.overlap_flow import Averages, Point
 from sgdcurves.theory.sampled_moments import Examples, Signal
@@ -89,7 +89,7 @@ def moments(
     response, push, noise = np.empty((p, size)), np.empty(p), np.zeros((p, p))
     committee.write_response(*fields, response, push)
     if noisy and model.activation == "tanh":
-        scratch = tanh_averages.new_scratch(size)
+        scratch = gaussian_averages.new_scratch(size)
         committee.write_tanh_noise(covariance, weights, model.noise_variance, scratch, noise)
     elif noisy:
         committee.write_noise(*fields, model.noise_variance, np.empty((4, 4)), noise)

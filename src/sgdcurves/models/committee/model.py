@@ -5,14 +5,7 @@ from typing import Any
 
 from sgdcurves.arrays import Floats
 from sgdcurves.models import user_code
-from sgdcurves.models.base import (
-    ALL_OPTIONS,
-    Law,
-    Learner,
-    Model,
-    Support,
-    changed_fields,
-)
+from sgdcurves.models.base import ALL_OPTIONS, Law, Learner, Model, Support, changed_fields
 from sgdcurves.models.committee.flow import exact_curves
 from sgdcurves.models.committee.laws import plateau_law
 from sgdcurves.models.committee.learner import CommitteeLearner

@@ -12,8 +12,7 @@ from sgdcurves.kernels.jit import Callback
 from sgdcurves.models.committee.activation import compiled_activation
 from sgdcurves.models.committee.settings import CommitteeSettings
 from sgdcurves.theory import committee
-from sgdcurves.theory.gaussian_averages import ACTIVATIONS
-from sgdcurves.theory.polar_average import FUNCTION
+from sgdcurves.theory.gaussian_averages import ACTIVATIONS, FUNCTION
 
 
 def risks(model: CommitteeSettings, q: Floats, m: Floats, p: Floats, v: Floats) -> Floats:

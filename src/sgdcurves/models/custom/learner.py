@@ -10,8 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from sgdcurves.arrays import Floats
-from sgdcurves.kernels.layout import record
-from sgdcurves.kernels.memory import NUMBERS_AT, Pointer, numbers, shifted
+from sgdcurves.kernels.memory import NUMBERS_AT, Pointer, numbers, record, shifted
 from sgdcurves.kernels.rule import SIGNAL, Context, Rule, every_example
 from sgdcurves.kernels.vector_types import WIDTH
 from sgdcurves.models.base import Curves, Form, stacked

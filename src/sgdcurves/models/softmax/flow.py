@@ -16,7 +16,7 @@ from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory import closure, ode, softmax_flow
 from sgdcurves.theory.boundary_layer import signal_fullness, slowest_mode
 from sgdcurves.theory.closure_table import closure_table, rates_at
-from sgdcurves.theory.optimiser_limit import limit_of
+from sgdcurves.theory.ode import limit_of
 
 VARIABLES = "error", "loss", "alignment", "residual"
 

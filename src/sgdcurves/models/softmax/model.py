@@ -8,15 +8,7 @@ from typing import Any
 
 from sgdcurves import schedules
 from sgdcurves.arrays import Floats
-from sgdcurves.models.base import (
-    ALL_OPTIONS,
-    Boundaries,
-    Law,
-    Learner,
-    Model,
-    Scales,
-    Support,
-)
+from sgdcurves.models.base import ALL_OPTIONS, Boundaries, Law, Learner, Model, Scales, Support
 from sgdcurves.models.course import Course, SearchFlow, Solution
 from sgdcurves.models.softmax.settings import SoftmaxSettings
 from sgdcurves.optimizer import Optimizer

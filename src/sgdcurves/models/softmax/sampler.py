@@ -12,11 +12,14 @@ import math
 
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import (
+    HOW_MANY,
+    TO_FRONT,
     absolute,
     floor,
     lane,
     lane_numbers,
     max_across,
+    moved,
     packed,
     running_sum,
     spread,
@@ -24,7 +27,6 @@ from sgdcurves.kernels.lanes import (
 )
 from sgdcurves.kernels.memory import Pointer, load, shifted, store, vectors
 from sgdcurves.kernels.rule import BATCH, BATCH_ROOM, Request, draw_every_example, sampler
-from sgdcurves.kernels.selection import HOW_MANY, TO_FRONT, moved
 from sgdcurves.kernels.variates import OVERRUN, exponential_pair, fill_normal, uniform_pair
 from sgdcurves.kernels.vector_math import maximum, minimum, total
 from sgdcurves.kernels.vector_types import WIDTH, Lanes

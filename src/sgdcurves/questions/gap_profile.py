@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sgdcurves import checks
-from sgdcurves.analysis.compare import mean_and_stderr
 from sgdcurves.analysis.late_curve import boundaries_of
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.questions.compare import mean_and_stderr
 from sgdcurves.results.build import check_result, settings_of
 
 _SCALED_GAPS = np.linspace(0, 8, 65)

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from sgdcurves.analysis.compare import mean_and_stderr
-from sgdcurves.plots.style import COLOURS, in_epochs, panels, set_title, time_axis
+from sgdcurves.questions.compare import mean_and_stderr
 from sgdcurves.results.build import settings_of
+from sgdcurves.style import COLOURS, in_epochs, panels, set_title, time_axis
 
 
 def plot_plan(

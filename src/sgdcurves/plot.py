@@ -7,10 +7,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sgdcurves.plots.curves import plot_curves
-from sgdcurves.plots.gap_profile import plot_gap_profile
-from sgdcurves.plots.style import own_axes
-from sgdcurves.plots.sweep import plot_sweep
+from sgdcurves.results.plots import plot_curves, plot_gap_profile
+from sgdcurves.style import own_axes
+from sgdcurves.sweeps.plot import plot_sweep
 
 
 def plot(

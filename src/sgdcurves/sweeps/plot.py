@@ -12,10 +12,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from sgdcurves.analysis.compare import before_stops, curves_of, mean_and_stderr, quantities_of
 from sgdcurves.errors import InputError
-from sgdcurves.plots.curves import plot_curves
-from sgdcurves.plots.style import (
+from sgdcurves.questions.compare import before_stops, curves_of, mean_and_stderr, quantities_of
+from sgdcurves.results.build import check_result
+from sgdcurves.results.labels import describe, in_short
+from sgdcurves.results.plots import plot_curves
+from sgdcurves.results.points import split_points, swept_sizes
+from sgdcurves.style import (
     ALPHA_LABEL,
     COLOURS,
     axis_label,
@@ -25,9 +28,6 @@ from sgdcurves.plots.style import (
     plain_ticks,
     set_title,
 )
-from sgdcurves.results.build import check_result
-from sgdcurves.results.labels import describe, in_short
-from sgdcurves.results.points import split_points, swept_sizes
 
 _MOST_PANELS, _MOST_TICKS = 12, 12
 _SHADES = colors.ListedColormap(colormaps["viridis"](np.linspace(0, 0.92, 256)))  # no pale yellow

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sgdcurves.models.committee.phases import Phase
-from sgdcurves.plots.style import panels
+from sgdcurves.style import panels
 
 _FILLS = {"perfect": "#B5E0C4", "bad": "#FAD7A0", "no-ode": "#F2B0AC"}
 _NAMES = {"perfect": "perfect learning", "bad": "bad learning", "no-ode": "no ODE"}

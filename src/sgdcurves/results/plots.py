@@ -1,26 +1,31 @@
-"""Learning curves: simulation, exact theory and late-time law on the same logarithmic axes."""
+"""Pictures of results: learning curves, overlaps and gap profiles.
+
+Only the first seed is drawn. Each seed specialises in its own order, so a mean would hide it.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from sgdcurves.analysis.compare import (
+from sgdcurves.errors import InputError
+from sgdcurves.questions.compare import (
     before_stops,
     curves_of,
     declared_model,
     mean_and_stderr,
     quantities_of,
 )
-from sgdcurves.errors import InputError
-from sgdcurves.plots.log_axes import set_logarithmic
-from sgdcurves.plots.overlaps import PANELS, arrays_of, draw_entries, draw_overlaps
-from sgdcurves.plots.style import (
+from sgdcurves.results.build import axes_of, check_result, settings_of
+from sgdcurves.results.labels import describe
+from sgdcurves.style import (
     COLOURS,
     axis_label,
     exponent_in_words,
@@ -28,11 +33,10 @@ from sgdcurves.plots.style import (
     literal,
     own_axes,
     panels,
+    set_logarithmic,
     set_title,
     time_axis,
 )
-from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.results.labels import describe
 
 _STYLES: dict[str, dict[str, Any]] = {
     "simulate": {"marker": "o", "markersize": 2.8, "linestyle": "none", "zorder": 3},
@@ -47,6 +51,11 @@ _LABEL_POINTS = 21
 _TRAINING: dict[str, Any] = {"linewidth": 1.0, "alpha": 0.7, "linestyle": "-."}
 _STOPS: dict[str, Any] = {"marker": "^", "markersize": 4, "linestyle": "none"}
 _FIRST_PASS: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": ":"}
+
+PANELS = ("M", "Q", "M map")
+_MOST_LINES = 200
+
+_LABELS = {"error": "error at this gap", "gradient": r"gradient $1 - p_y$ at this gap"}
 
 
 def plot_curves(*results: xr.Dataset, quantities: Any = None, axes: Any = None) -> Figure:
@@ -241,3 +250,110 @@ def _legend(results: Sequence[xr.Dataset], labels: list[str], colours: list[str]
     if not lone:
         key |= {literal(label): Patch(color=c) for label, c in zip(labels, colours, strict=True)}
     return key
+
+
+def arrays_of(result: xr.Dataset) -> list[str]:
+    """The variables, other than Q and M, that are several numbers at each time."""
+    return [
+        str(name)
+        for name, data in result.data_vars.items()
+        if "alpha" in data.dims and name not in PANELS
+        if (own := tuple(dim for dim in data.dims if dim not in ("seed", "alpha")))
+        and own == axes_of(str(name), len(own))
+    ]
+
+
+def draw_entries(ax: Axes, name: str, results: list[xr.Dataset]) -> None:
+    runs, of_seed = _first_run(results)
+    ax.set_prop_cycle(color=COLOURS)
+    for run in runs:
+        time, label = time_axis(run)
+        beside = len(runs) > 1 and run.attrs.get("question") == "solve"
+        lines = run[name].transpose("alpha", ...).values.reshape(time.size, -1)[:, :_MOST_LINES]
+        ax.plot(time, lines, color="black" if beside else None, lw=0.4 if beside else 1.6)
+    ax.set(xlabel=label, ylabel=axis_label(name))
+    set_logarithmic(ax, "x")
+    ax.set_title(f"a line for each entry{of_seed}", fontsize=8)
+
+
+def _first_run(results: list[xr.Dataset]) -> tuple[list[xr.Dataset], str]:
+    first = results[0].isel(seed=0, missing_dims="ignore")
+    runs = [first, *(twin for other in results[1:] if (twin := _twin(first, other)) is not None)]
+    runs = [run.sel(alpha=run.alpha > 0) for run in runs[:2]]
+    return runs, f", seed {first.seed.item()}" if "seed" in first.coords else ""
+
+
+def draw_overlaps(ax: Axes, panel: str, results: list[xr.Dataset]) -> None:
+    """The simulation in colour with its theory in thin black, for the first result's settings."""
+    runs, of_seed = _first_run(results)
+    if panel == "M map":
+        _heat_map(ax, runs[0], of_seed)
+        return
+    for run in runs:
+        matrix = run[panel].transpose("alpha", ...).values
+        time, label = time_axis(run)
+        beside = len(runs) > 1 and run.attrs.get("question") == "solve"
+        if panel == "M":
+            groups = [(matrix[:, :, r], COLOURS[r % len(COLOURS)]) for r in range(matrix.shape[2])]
+        else:
+            rows, columns = np.triu_indices(matrix.shape[1], 1)
+            groups = [(matrix[:, rows, columns], "0.7")] * (0 < rows.size <= _MOST_LINES)
+            groups.append((np.diagonal(matrix, axis1=1, axis2=2), COLOURS[0]))
+        for lines, colour in groups:
+            ax.plot(time, lines, color="black" if beside else colour, lw=0.4 if beside else 1.6)
+    ax.set_xlabel(label)
+    set_logarithmic(ax, "x")
+    titles = {"M": "a colour for each teacher", "Q": "norms in blue, cross terms in grey"}
+    ax.set_ylabel(f"overlaps {panel}")
+    ax.set_title(titles[panel] + of_seed, fontsize=8)
+
+
+def _twin(run: xr.Dataset, other: xr.Dataset) -> xr.Dataset | None:
+    """The curve in `other` that has the run's settings and start, if there is one."""
+    if any(other.attrs.get(part) != run.attrs.get(part) for part in ("model", "sgd")):
+        return None
+    seed = run.seed.item() if "seed" in run.coords else 0
+    if "seed" in other.dims:
+        return other.sel(seed=seed) if seed in other.seed else None
+    own_seed = other.seed.item() if "seed" in other.coords else 0
+    return (
+        other if own_seed == seed or settings_of(run, "model").get("init") != "gaussian" else None
+    )
+
+
+def _heat_map(ax: Axes, run: xr.Dataset, of_seed: str) -> None:
+    reached = run.M.dropna("alpha").transpose("alpha", "student", "teacher")
+    if reached.alpha.size == 0:
+        ax.set_title("no point was reached", fontsize=8)
+        return
+    last = reached.values[-1]
+    size = np.abs(last).max() or 1.0
+    by_teacher = last[np.argsort(np.abs(last).argmax(axis=1), kind="stable")]
+    image = ax.imshow(by_teacher, cmap="RdBu_r", vmin=-size, vmax=size, aspect="auto")
+    ax.figure.colorbar(image, ax=ax).ax.tick_params(labelsize=8)
+    ax.set(xlabel="teacher", ylabel="student, sorted")
+    ax.set_title(f"M at α = {reached.alpha.values[-1]:.3g}{of_seed}", fontsize=8)
+    ax.grid(False)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def plot_gap_profile(profile: xr.Dataset, own: tuple[Figure, list[Axes]] | None) -> Figure:
+    figure, axes = own or panels(4)
+    shades = mpl.colormaps["viridis"](np.linspace(0.85, 0, profile.sizes["alpha"]))
+    for (name, label), (plain, scaled) in zip(_LABELS.items(), (axes[:2], axes[2:]), strict=True):
+        for alpha, shade in zip(profile.alpha.values, shades, strict=True):
+            one = profile.sel(alpha=alpha)
+            plain.plot(one.gap, one[name], color=shade, label=rf"$\alpha$ = {alpha:g}")
+            scaled.plot(one.scaled_gap, one[name], color=shade)
+        visible = (profile[name] > 0.003).any("alpha")
+        edge = profile.scaled_gap.where(visible).max().item() if visible.sum() > 1 else 1.0
+        widest = profile.gap.sel(scaled_gap=edge).max().item()
+        plain.set(xlabel="teacher's gap", ylabel=label, xlim=(0, widest), ylim=(0, None))
+        scaled.set(xlabel=r"teacher's gap $\times\ D$", xlim=(0, edge), ylim=(0, None))
+    for ax in axes:
+        ax.locator_params("x", nbins=4)
+    axes[0].legend(frameon=False, fontsize=9)
+    if own is None:
+        set_title(figure, describe([profile])[0])
+    return figure
