@@ -11,8 +11,7 @@ from scipy import optimize
 
 import sgdcurves as sg
 from sgdcurves.cli.rates import parse_rate
-from sgdcurves.models.base import Model, Support
-from sgdcurves.models.course import Solution
+from sgdcurves.models.base import Model, Solution, Support
 from sgdcurves.planning.by_theory import shortest_horizon
 from sgdcurves.planning.result import schedule_csv
 from sgdcurves.theory import ode

@@ -14,7 +14,7 @@ import pytest
 
 import sgdcurves as sg
 from sgdcurves import registry
-from sgdcurves.models.user_file import load_named
+from sgdcurves.models.user_code import load_named
 from sgdcurves.version import STREAM_VERSION
 
 STORED = Path(__file__).parent / "stored" / "format-1"

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sgdcurves as sg
-from sgdcurves.models.committee.flow import moments
+from sgdcurves.models.base import Course
+from sgdcurves.models.committee.model import moments
 from sgdcurves.models.committee.risk import risks
-from sgdcurves.models.course import Course
-from sgdcurves.models.framed_flow import placement
+from sgdcurves.models.overlap_solution import placement
 from sgdcurves.theory.gaussian_averages import ACTIVATIONS, i4, pair_averages
 from sgdcurves.theory.overlap_flow import Point
 

@@ -3,7 +3,7 @@ import plain_sgd
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.theory import perceptron
+from sgdcurves.models import perceptron
 
 MODEL = sg.Perceptron(500)
 
@@ -33,7 +33,7 @@ def test_closed_forms_match_monte_carlo(rho, residual):
     t = rho * u + np.sqrt(residual) * z
     g, output = plain_sgd.perceptron_signal(u, t, None), plain_sgd.ACTIVATIONS["erf"][0](t)
     samples = u * t < 0, (np.sign(u) - output) ** 2 / 2, g * u, g * z / np.sqrt(residual), g * g
-    exact = perceptron.error(rho, residual), perceptron.loss(rho, residual)
+    exact = perceptron.exact_error(rho, residual), perceptron.exact_loss(rho, residual)
     for sample, value in zip(samples, exact + perceptron.moments(rho, residual), strict=True):
         assert abs(sample.mean() - value) < 4 * sample.std() / 1000
 

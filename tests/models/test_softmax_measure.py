@@ -3,8 +3,8 @@ import pytest
 from scipy import special
 
 from sgdcurves.models.base import State, only_point
+from sgdcurves.models.softmax import closure
 from sgdcurves.models.softmax.measure import error_and_loss as of_a_stack
-from sgdcurves.theory import closure
 
 
 def error_and_loss(state, steepness, seed, mixing=None):

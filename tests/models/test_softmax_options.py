@@ -10,8 +10,8 @@ from plain_sgd import softmax_labels
 from scipy import special
 
 import sgdcurves as sg
-from sgdcurves.theory import hinge, soft_teacher
-from sgdcurves.theory.closure_table import HINGE, closure_table, rates_at
+from sgdcurves.models.softmax import hinge, soft_teacher
+from sgdcurves.models.softmax.closure_table import HINGE, closure_table, rates_at
 
 NAMES = ["error", "loss", "alignment", "residual"]
 DECAYING, SPECTRUM = sg.schedules.power(1, 10, 0.5), sg.power_spectrum(300, 0.5)

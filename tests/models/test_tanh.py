@@ -6,7 +6,8 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy import special, stats
 
 import sgdcurves as sg
-from sgdcurves.theory import committee, gaussian_averages
+from sgdcurves.models.committee import risk
+from sgdcurves.theory import gaussian_averages
 from sgdcurves.theory.gaussian_averages import TANH
 
 START = sg.Overlaps([[1.0, 0.2], [0.2, 0.8]], [[0.4, 0.1], [-0.1, 0.3]])
@@ -31,8 +32,8 @@ def test_the_moments_match_a_quadrature_of_tanh(size):
     miss, gains = weights @ np.tanh(x), -weights[:3, None] * np.cosh(x[:3]) ** -2
 
     c, response, push, noise = root @ root.T, np.empty((3, 5)), np.empty(3), np.empty((3, 3))
-    committee.write_response(TANH, c, weights, response, push)
-    committee.write_tanh_noise(c, weights, noise_variance, gaussian_averages.new_scratch(5), noise)
+    risk.write_response(TANH, c, weights, response, push)
+    risk.write_tanh_noise(c, weights, noise_variance, gaussian_averages.new_scratch(5), noise)
     for found, wanted in [
         (response @ c, (gains * miss * mass) @ x.T),
         (push, np.tanh(x[:3]) @ (miss * mass)),

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from plain_sgd import softmax_labels
 from scipy import special
 
-from sgdcurves.theory import boundary_layer, closure, soft_teacher
-from sgdcurves.theory.closure_table import closure_table, flow_rates
+from sgdcurves.models.softmax import boundary_layer, closure, soft_teacher
+from sgdcurves.models.softmax.closure_table import closure_table, flow_rates
 
 
 def flow(classes, lr, d, delta):

@@ -10,10 +10,10 @@ from sgdcurves import registry, schedules
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import Boundaries
+from sgdcurves.models.softmax.boundary_layer import gap_density
 from sgdcurves.optimizer import SGD, Optimizer
 from sgdcurves.questions.compare import mean_and_stderr
 from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.theory.boundary_layer import gap_density
 
 
 def boundaries_of(settings: dict[str, Any]) -> Boundaries | None:

@@ -14,7 +14,7 @@ from sgdcurves.cli.flags import OutputFlags
 from sgdcurves.cli.printing import print_json, print_notes, print_table
 from sgdcurves.cli.run_files import RunFolder
 from sgdcurves.models.base import Model
-from sgdcurves.models.user_file import code_digests
+from sgdcurves.models.user_code import code_digests
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.results.build import settings_of
 from sgdcurves.results.labels import describe

@@ -68,7 +68,7 @@ class CustomFlags:
 
     def build(self, signal: str) -> Any:
         from sgdcurves.cli.values import model_from
-        from sgdcurves.models.user_file import is_named
+        from sgdcurves.models.user_code import is_named
 
         if not is_named(signal):
             raise InputError(f"name the rule as file.py:name, not as {signal!r}")

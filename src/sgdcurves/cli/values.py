@@ -10,7 +10,7 @@ from sgdcurves.cli.arrays import parse_matrix, parse_spectrum, parse_start
 from sgdcurves.cli.words import number, numbers
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model
-from sgdcurves.models.user_file import is_named
+from sgdcurves.models.user_code import is_named
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.questions.specs import build, defaults_of, keywords_of, maker_of
 

@@ -1,18 +1,16 @@
 """What the engines and the questions need of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.rule import Rule
 from sgdcurves.kernels.variates import Stream, numpy_generator
-from sgdcurves.models.course import Course, SearchFlow, Solution
-from sgdcurves.models.gaussian_start import gaussian_start, orthonormal
 from sgdcurves.models.inputs.base import Clusters
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.optimizer.base import TRAITS
@@ -23,6 +21,8 @@ Curves = dict[str, Floats]  # each with α first
 
 MAX_DIM = 10**12
 ALL_OPTIONS = TRAITS
+
+Report = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -174,6 +174,74 @@ class Boundaries(NamedTuple):
     variance: float = 1.0  # of its inputs
 
 
+class Run(NamedTuple):
+    """A simulated run's last state. Each pair is the students' rows, as J/√dim, and the scalars."""
+
+    weights: tuple[Floats, Floats]
+    mean: tuple[Floats, Floats]  # the weights again, unless they are averaged
+    squares: tuple[Floats, Floats] | None  # an adaptive optimiser's, before its bias correction
+    teachers: Floats  # orthonormal rows; none if they are the first axes
+
+
+class Origin(NamedTuple):
+    """Where a curve goes on from. Without `state` or `run`, `point` is all that is known."""
+
+    alpha: float
+    began: float  # the α at which this optimiser began, with no mean and no second moment
+    point: dict[str, Any]  # the earlier result's variables at `alpha`
+    state: Mapping[str, Floats] | None = None  # an earlier `Solution.state`
+    run: Run | None = None
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the optimiser begins here, so that only the weights carry over."""
+        return self.began == self.alpha
+
+
+class Course(NamedTuple):
+    """One curve to solve for."""
+
+    alpha: Floats
+    terms: str = "all"
+    seed: int = 0
+    report: Report = lambda share: None
+    origin: Origin | None = None
+    stop: Callable[[dict[str, Any]], float] | None = None  # it ends where this changes sign
+
+    @property
+    def begin(self) -> float:
+        return self.origin.alpha if self.origin else 0.0
+
+    @property
+    def began(self) -> float:
+        return self.origin.began if self.origin else 0.0
+
+
+class Solution(NamedTuple):
+    """The exact curves, with α first. They end early at a stop, or where the flow diverges."""
+
+    curves: dict[str, Floats]
+    notes: tuple[str, ...] = ()
+    attributes: Mapping[str, dict[str, float]] = MappingProxyType({})  # of the variables
+    state: Mapping[str, Floats] = MappingProxyType(
+        {}
+    )  # at the last α, with one shape for all seeds
+    stopped_at: float | None = None
+    cautions: tuple[str, ...] = ()  # notes that are also warnings
+    cut: str = ""  # why the curves end early, if not for those two reasons
+
+
+class SearchFlow(Protocol):
+    """A model's ODE, laid open for `plan`. It may have corrections for a finite `dim`."""
+
+    sizes: Floats  # below these, a state's numbers are as good as zero
+
+    def first_state(self) -> Floats: ...
+    def slope(self, alpha: float, lr: float, state: Floats) -> Floats: ...
+    def follow(self, course: Course) -> Any: ...
+    def read(self, quantity: str, state: Floats) -> float: ...
+
+
 class Model(ABC):
     """What is learned. A frozen dataclass, whose fields are its flags and its keys in a sweep."""
 
@@ -256,3 +324,21 @@ def changed_fields(settings: Any) -> dict[str, Any]:
     """The fields of a dataclass that differ from their defaults."""
     given = {one: getattr(settings, one.name) for one in fields(settings)}
     return {one.name: value for one, value in given.items() if value != one.default}
+
+
+def gaussian_start(
+    students: int, teachers: int, dim: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """M is normal, and the residual Gram matrix is Wishart: Bartlett's decomposition gives F."""
+    overlaps = rng.standard_normal((students, teachers))
+    columns = min(students, dim - teachers)
+    factor = np.tril(rng.standard_normal((students, columns)), -1)
+    diagonal = np.arange(columns)
+    factor[diagonal, diagonal] = np.sqrt(rng.chisquare(dim - teachers - diagonal))
+    return overlaps / np.sqrt(dim), factor / np.sqrt(dim)
+
+
+def orthonormal(rows: Floats) -> Floats:
+    """Gram and Schmidt's rows. From standard normals, they are uniformly random."""
+    basis, triangle = np.linalg.qr(rows.T)
+    return np.transpose(basis * np.where(np.diag(triangle) < 0, -1.0, 1.0))

@@ -10,8 +10,7 @@ from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 from sgdcurves.kernels.twins import find_twins, made_exact
 from sgdcurves.kernels.variates import Stream, numpy_generator
-from sgdcurves.models.base import MAX_DIM, State
-from sgdcurves.models.gaussian_start import gaussian_start
+from sgdcurves.models.base import MAX_DIM, State, gaussian_start
 from sgdcurves.models.inputs.spectrum import checked_spectrum
 
 MAX_WIDTH = 4096

@@ -1,10 +1,16 @@
-"""The binary perceptron of Kühn et al., App. D."""
+"""The binary perceptron of Kühn et al., App. D.
 
+The erf student of a sign teacher (Kühn et al., App. D), in ρ and Δ = Q − ρ².
+"""
+
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from scipy import optimize, special
 
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
@@ -15,20 +21,19 @@ from sgdcurves.kernels.vector_math import erf_and_slope
 from sgdcurves.models.base import (
     ALL_OPTIONS,
     MAX_DIM,
+    Course,
     Form,
     Law,
     Learner,
     Measurement,
     Model,
+    Solution,
     State,
     Support,
 )
-from sgdcurves.models.course import Course, Solution
-from sgdcurves.models.framed_flow import Theory, follow_model
-from sgdcurves.models.framed_start import beginning
 from sgdcurves.models.late_rate import accumulated, decay_exponent, power_law
+from sgdcurves.models.overlap_solution import Theory, beginning, follow_model
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory import perceptron as theory
 from sgdcurves.theory.overlap_flow import Averages, Point
 from sgdcurves.theory.sampled_moments import Examples, Signal
 
@@ -76,18 +81,16 @@ class Perceptron(Model):
         schedule, gain = sgd.schedule, sgd.gain
         decay, lr = decay_exponent(schedule), gain * schedule(alpha)
         if decay == 0:
-            residual = np.vectorize(theory.residual_floor)(lr)
-            drive = accumulated(
-                lambda lr: lr * theory.growth(theory.residual_floor(gain * lr)), schedule, alpha
-            )
+            residual = np.vectorize(residual_floor)(lr)
+            drive = accumulated(lambda lr: lr * growth(residual_floor(gain * lr)), schedule, alpha)
         else:
-            residual = theory.SMALL_RATE_RESIDUAL * lr
-            drive = theory.growth(0.0) * schedule.integral(alpha)
+            residual = SMALL_RATE_RESIDUAL * lr
+            drive = growth(0.0) * schedule.integral(alpha)
         alignment = np.cbrt(1.5 * gain * drive)
         with np.errstate(divide="ignore", invalid="ignore"):
             curves = {
                 "error": np.sqrt(residual) / (np.pi * alignment),
-                "loss": theory.growth(residual * (decay == 0)) / (2 * alignment),
+                "loss": growth(residual * (decay == 0)) / (2 * alignment),
                 "alignment": alignment,
                 "residual": residual,
             }
@@ -95,18 +98,16 @@ class Perceptron(Model):
 
 
 def _curves(alignment: Any, residual: Any) -> dict[str, Any]:
-    error, loss = theory.error(alignment, residual), theory.loss(alignment, residual)
+    error, loss = exact_error(alignment, residual), exact_loss(alignment, residual)
     return {"error": error, "loss": loss, "alignment": alignment, "residual": residual}
 
 
 def _moments(alpha: float, point: Point, noisy: bool) -> Averages:
-    return Averages(
-        *np.reshape(theory.moments(point.overlaps.item(), point.gram.item()), (3, 1, 1))
-    )
+    return Averages(*np.reshape(moments(point.overlaps.item(), point.gram.item()), (3, 1, 1)))
 
 
 def _table(alpha: float, point: Point, examples: Examples) -> tuple[Floats, Floats]:
-    return theory.signal(examples.u, examples.t), examples.t[:, :0]
+    return _plain_signal(examples.u, examples.t), examples.t[:, :0]
 
 
 def _observe(points: Point) -> dict[str, Any]:
@@ -141,3 +142,58 @@ def _squared_loss(
 ) -> None:
     output, slope = erf_and_slope(t[0])
     g[0] = (where(u[0] > 0.0, 1.0, -1.0) - output) * slope
+
+
+def exact_error(alignment: Any, residual: Any) -> Any:
+    """Eq. 93: the angle to the teacher over π."""
+    return np.arctan2(np.sqrt(residual), alignment) / np.pi
+
+
+def exact_loss(alignment: Any, residual: Any) -> Any:
+    """½·E[(label − output)²], as angles, which do not cancel at large ρ."""
+    norm = alignment**2 + residual
+    own = np.arctan2(np.sqrt(1 + 2 * norm), norm)
+    return (2 * np.arctan2(np.sqrt(1 + residual), alignment) - own) / np.pi
+
+
+def _plain_signal(u: Any, t: Any) -> Any:
+    """g of Eq. 82."""
+    miss = np.where(u > 0, 1.0, -1.0) - special.erf(t / math.sqrt(2))
+    return miss * math.sqrt(2 / math.pi) * np.exp(-t * t / 2)
+
+
+def moments(alignment: float, residual: float) -> tuple[float, float, float]:
+    """E[g·u], E[∂g/∂t] and E[g²]: Eqs. 84 and 85, with the terms that cancel taken out."""
+    residual = max(residual, 0.0)
+    norm = alignment * alignment + residual
+    near, far = math.sqrt(1 + residual), math.sqrt(1 + 2 * norm)
+    scale = 2 / (math.pi * (1 + norm))
+    agreement = math.asin(alignment / math.sqrt((3 * norm + 1) * (2 * residual + 1)))
+    spread = math.pi + 2 * math.asin(norm / (3 * norm + 1)) - 4 * agreement
+    pull, response = scale * (near - alignment / far), -scale * (alignment / near + 1 / far)
+    return pull, response, 2 * spread / (math.pi**2 * far)
+
+
+def _diffusion(residual: float) -> float:
+    """J of Eq. 91, at s = Δ/2."""
+    return math.pi + 2 * math.asin(1 / 3) - 4 * math.asin(1 / math.sqrt(3 + 6 * residual))
+
+
+SMALL_RATE_RESIDUAL = _diffusion(0.0) / (2 * math.sqrt(2) * math.pi)  # Δ/η as η → 0
+
+
+@lru_cache(maxsize=4096)
+def residual_floor(lr: float) -> float:
+    """2s*, the root of Eq. 90."""
+
+    def excess(ratio: float) -> float:
+        return ratio - math.sqrt(1 + ratio * lr) * _diffusion(ratio * lr) / (
+            2 * math.sqrt(2) * math.pi
+        )
+
+    return lr * optimize.brentq(excess, SMALL_RATE_RESIDUAL / 2, 1 + lr, xtol=1e-15)
+
+
+def growth(residual: Any) -> Any:
+    """c/η of Eq. 89 on the floor, where dQ/dα = c/√Q."""
+    return 4 / math.pi * (np.sqrt(1 + residual) - math.sqrt(0.5))

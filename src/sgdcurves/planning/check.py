@@ -8,7 +8,7 @@ import numpy as np
 
 from sgdcurves.engines.choice import cumulative_seconds
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.course import Course
+from sgdcurves.models.base import Course
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.planning.by_theory import power_family, rate_range, tuned_rate
 from sgdcurves.planning.objective import Objective, with_rate

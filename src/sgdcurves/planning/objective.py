@@ -11,8 +11,7 @@ from scipy import integrate
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.models.base import Model
-from sgdcurves.models.course import Course
+from sgdcurves.models.base import Course, Model
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.planning.result import Candidate
 from sgdcurves.schedules import pieces

@@ -15,8 +15,7 @@ from sgdcurves.engines.crossing import checked_stop
 from sgdcurves.engines.state import RunState
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.kernels.optimiser import options_of, reported
-from sgdcurves.models.base import Model
-from sgdcurves.models.course import Course, Origin, Run, Solution
+from sgdcurves.models.base import Course, Model, Origin, Run, Solution
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.progress import Progress
 from sgdcurves.questions.continuation import PREFIX, check_same_model, read_states

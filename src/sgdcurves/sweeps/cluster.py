@@ -20,7 +20,7 @@ from sgdcurves import checks, version
 from sgdcurves.engines.driver import Job, Logbook, Task
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model
-from sgdcurves.models.user_file import SOURCES, Source, run_source
+from sgdcurves.models.user_code import SOURCES, Source, run_source
 from sgdcurves.progress import Progress
 from sgdcurves.sweeps.jobs import Endings, reason_for, run_job
 

@@ -19,7 +19,7 @@ from sgdcurves.engines.crossing import Stop, checked_stop
 from sgdcurves.engines.driver import Trace
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Measurement, Model
-from sgdcurves.models.user_file import code_digests
+from sgdcurves.models.user_code import code_digests
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.questions.continuation import Start, checked_start
 from sgdcurves.questions.simulate import checked_setup

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sgdcurves.arrays import Floats
 from sgdcurves.models.base import Form
-from sgdcurves.models.committee.settings import CommitteeSettings
+from sgdcurves.models.committee.model import Committee
 
 
 class Signal(NamedTuple):
@@ -79,7 +79,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], tuple[Tensor, Tensor]]] = {
 }
 
 
-def _committee(device: torch.device, model: CommitteeSettings, mixing_of_fields: Floats) -> Signal:
+def _committee(device: torch.device, model: Committee, mixing_of_fields: Floats) -> Signal:
     trains_v = model.second_layer_lr > 0
     activation, deviation = _ACTIVATIONS[str(model.activation)], math.sqrt(model.noise_variance)
     mixing, first_v, teacher_v = (

@@ -1,22 +1,64 @@
-"""The soft committee machine."""
+"""The soft committee machine: its settings, its learner, its exact curves and its plateau."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
+import numba
+import numpy as np
+from scipy import special
+
+from sgdcurves import checks
 from sgdcurves.arrays import Floats
+from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.kernels.rule import Rule, every_example
 from sgdcurves.models import user_code
-from sgdcurves.models.base import ALL_OPTIONS, Law, Learner, Model, Support, changed_fields
-from sgdcurves.models.committee.flow import exact_curves
-from sgdcurves.models.committee.laws import plateau_law
-from sgdcurves.models.committee.learner import CommitteeLearner
-from sgdcurves.models.committee.settings import CommitteeSettings
-from sgdcurves.models.course import Course, Solution
+from sgdcurves.models.base import (
+    ALL_OPTIONS,
+    Course,
+    Curves,
+    Form,
+    Law,
+    Learner,
+    Scales,
+    Solution,
+    Support,
+    changed_fields,
+)
+from sgdcurves.models.committee.risk import risks, write_noise, write_response, write_tanh_noise
+from sgdcurves.models.committee.update import compiled_activation, own_activation, squared_loss
+from sgdcurves.models.late_rate import decay_exponent
+from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
+from sgdcurves.models.overlap_solution import Placement, Theory, follow_model, is_given, placement
 from sgdcurves.models.overlaps import layout_settings
 from sgdcurves.optimizer import Optimizer
+from sgdcurves.theory import gaussian_averages
+from sgdcurves.theory.gaussian_averages import ACTIVATIONS
+from sgdcurves.theory.overlap_flow import Averages, Point
+from sgdcurves.theory.sampled_moments import Examples, Signal
+
+# The most fields, students and teachers together, whose ODE is solved. The noise term costs their
+# fourth power. For the ReLU each of its averages is an integral, and for tanh a sum.
+MAX_FIELDS = {"learning": 300, "noise": 48, "relu noise": 16, "tanh noise": 32}
+_RESOLVED_RISK = 1e-12  # the absolute tolerance of the overlaps
+
+# σ and σ', on arrays.
+_NAMED: dict[str, Any] = {
+    "erf": lambda x: (special.erf(x / math.sqrt(2)), math.sqrt(2 / math.pi) * np.exp(-x * x / 2)),
+    "relu": lambda x: (np.maximum(x, 0.0), x > 0),
+    "square": lambda x: (x * x, 2 * x),
+    "identity": lambda x: (x, 1.0),
+    "tanh": lambda x: (value := np.tanh(x), 1 - value * value),
+}
+
+# The plateau's formula is for a small γ/p. It is 2% low at 0.1, and 5% at this.
+_HIGHEST_PLATEAU_RATE = 0.25
+_MOST_FIELDS_CHECKED = 16
 
 
 @dataclass(frozen=True)
-class Committee(CommitteeSettings, Model):
+class Committee(OverlapModel):
     """A two-layer student of a two-layer teacher, under the squared loss (Veiga et al.).
 
     The output is Σ v_j σ(t_j), by default the mean of the hidden units. `SGD.lr` is the paper's γ.
@@ -44,12 +86,59 @@ class Committee(CommitteeSettings, Model):
             general position, and Q and M are the covariances of the fields.
     """
 
+    students: int
+    teachers: int
+    dim: int
+    noise_variance: float = 0.0
+    activation: Any = "erf"
+    teacher_overlap: Any = None
+    init: Any = "gaussian"
+    second_layer: Any = None
+    teacher_second_layer: Any = None
+    second_layer_lr: float = 0.0
+    spectrum: Any = field(default=None, repr=False)
+
     kind = "committee"
     free_on_restart = ("init", "noise_variance")
     support = Support(
         {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")},
         ("overlaps", "weights"),
     )
+
+    def __post_init__(self) -> None:
+        if callable(self.activation):
+            compiled_activation(self.activation)
+        else:
+            checks.choice("activation", self.activation, ACTIVATIONS)
+        self.check_layout()
+        checks.assign(
+            self,
+            noise_variance=checks.number("noise_variance", self.noise_variance, most=1e12),
+            second_layer_lr=checks.number("second_layer_lr", self.second_layer_lr, most=1e12),
+            second_layer=_layer("second_layer", self.second_layer, self.students),
+            teacher_second_layer=_layer(
+                "teacher_second_layer", self.teacher_second_layer, self.teachers
+            ),
+        )
+
+    @cached_property
+    def first_v(self) -> Floats:
+        """The student's second layer at the start."""
+        given = self.second_layer
+        return np.full(self.students, 1 / self.students if given is None else given)
+
+    @cached_property
+    def teacher_v(self) -> Floats:
+        given = self.teacher_second_layer
+        return np.full(self.teachers, 1 / self.teachers if given is None else given)
+
+    @property
+    def scales(self) -> Scales:
+        return super().scales._replace(signal=np.abs(self.first_v).max())
+
+    @property
+    def reports_v(self) -> bool:
+        return self.second_layer is not None or self.second_layer_lr > 0
 
     def settings(self) -> dict[str, Any]:
         own = {"activation": self.activation, "noise_variance": self.noise_variance}
@@ -66,3 +155,172 @@ class Committee(CommitteeSettings, Model):
 
     def law(self, sgd: Optimizer, alpha: Floats) -> Law:
         return plateau_law(self, sgd, alpha)
+
+
+def _layer(name: str, given: Any, units: int) -> float | tuple[float, ...] | None:
+    if given is None:
+        return None
+    weights = checks.signed_numbers(name, given)
+    if weights.ndim == 0:
+        return float(weights)
+    if weights.shape != (units,):
+        raise InputError(
+            f"{name} has {weights.size} values for {units} hidden units; give one each, or a number"
+        )
+    return tuple(weights.tolist())
+
+
+class CommitteeLearner(OverlapLearner):
+    def __init__(self, model: Committee, sgd: Optimizer) -> None:
+        super().__init__(model, sgd)
+        self._model = model
+        if model.second_layer_lr:
+            self.scalars = model.first_v
+        # Held here, because its address is good only while it lives.
+        self._own = callable(model.activation) and own_activation(
+            compiled_activation(model.activation)
+        )
+
+    def rule(self, seed: int) -> Rule:
+        model = self._model
+        kind = -1 if self._own else ACTIVATIONS.index(model.activation)
+        mixed = model.teacher_overlap is not None or model.spectrum is not None
+        header = kind, math.sqrt(model.noise_variance), self.scalars.size, mixed
+        mixing = self.mixing(seed).ravel() if mixed else np.zeros(0)
+        return Rule(
+            self._own.address if self._own else squared_loss,
+            every_example(),
+            np.concatenate([header, model.first_v, model.teacher_v, mixing]),
+            noisy=model.noise_variance > 0,
+            scalar_rate=model.second_layer_lr,
+        )
+
+    def tensor_form(self, seed: int) -> Form | None:
+        return None if self._own else Form("committee", (self._model, self.mixing(seed)))
+
+    def thread_form(self) -> Form | None:
+        own = self._model.activation
+        return Form("own activation", (compiled_activation(own),)) if callable(own) else None
+
+    def observe(self, q: Floats, m: Floats, p: Floats, scalars: Floats) -> Curves:
+        model = self._model
+        v = scalars if scalars.size else np.tile(model.first_v, (len(q), 1))
+        return {"risk": risks(model, q, m, p, v)} | ({"v": v} if model.reports_v else {})
+
+
+def exact_curves(model: Committee, sgd: Optimizer, course: Course) -> Solution:
+    trained, adaptive = model.second_layer_lr > 0, not sgd.ignores_rotations
+    v = course.origin.point["v"] if course.origin and trained else model.first_v
+    # Adam needs E[h²] for a trained second layer, and that has no closed form.
+    closed = model.activation in ACTIVATIONS and not (trained and adaptive)
+    if closed:
+        _check_width(model, "all" if adaptive else course.terms)
+    placed = placement(model, sgd, course, v if trained else np.zeros(0))
+
+    def observe(points: Point) -> Curves:
+        found = placed.q_and_m(points)
+        v = points.scalars if trained else np.tile(model.first_v, (len(points.gram), 1))
+        risk = risks(model, found["Q"], found["M"], placed.teacher_overlap, v)
+        return {"risk": risk} | ({"v": v} if model.reports_v else {}) | found
+
+    exact, means = (
+        partial(moments, model, placed) if closed else None,
+        np.zeros((1, model.teachers)),
+    )
+    signal = Signal(_table(model), placed.mixing, model.noise_variance > 0, means)
+    rest = model.dim, model.second_layer_lr, is_given(model, course)
+    solution = follow_model(Theory(placed.start, signal, exact, observe, *rest), sgd, course)
+    if not (solution.curves["risk"] < _RESOLVED_RISK).any():
+        return solution
+    note = f"A risk below {_RESOLVED_RISK:g} is too small to resolve: read it as zero."
+    return solution._replace(notes=(*solution.notes, note))
+
+
+def _check_width(model: Committee, terms: str) -> None:
+    with_noise = MAX_FIELDS.get(f"{model.activation} noise", MAX_FIELDS["noise"])
+    most = MAX_FIELDS["learning"] if terms == "learning" else with_noise
+    if model.students + model.teachers > most:
+        other = "" if terms == "learning" else 'terms "learning" or '
+        raise UnsupportedError(
+            f"students + teachers is {model.students + model.teachers}, past the limit of {most} "
+            f"for the {model.activation} ODE with {terms} terms; use {other}simulate"
+        )
+
+
+def moments(
+    model: Committee, placed: Placement, alpha: float, point: Point, noisy: bool
+) -> Averages:
+    """In closed form."""
+    p, size = model.students, model.students + model.teachers
+    covariance, (q, m) = np.empty((size, size)), placed.q_and_m(point).values()
+    covariance[:p, :p], covariance[p:, p:] = q, placed.teacher_overlap
+    covariance[:p, p:], covariance[p:, :p] = m, m.T
+    weights = np.append(-(point.scalars if point.scalars.size else model.first_v), model.teacher_v)
+    fields = ACTIVATIONS.index(model.activation), covariance, weights
+    response, push, noise = np.empty((p, size)), np.empty(p), np.zeros((p, p))
+    write_response(*fields, response, push)
+    if noisy and model.activation == "tanh":
+        scratch = gaussian_averages.new_scratch(size)
+        write_tanh_noise(covariance, weights, model.noise_variance, scratch, noise)
+    elif noisy:
+        write_noise(*fields, model.noise_variance, np.empty((4, 4)), noise)
+    pull = response[:, :p] @ point.overlaps + response[:, p:] @ placed.mixing
+    return Averages(pull, response[:, :p], noise, push[: point.scalars.size])
+
+
+def _table(model: Committee) -> Any:
+    own, deviation = callable(model.activation), math.sqrt(model.noise_variance)
+    sigma = _on_arrays(compiled_activation(model.activation)) if own else _NAMED[model.activation]
+    labels: list[Any] = [None, None]  # the teacher fields stay the same from call to call
+
+    def table(alpha: float, point: Point, examples: Examples) -> tuple[Floats, Floats]:
+        if labels[0] is not examples.u:
+            clean = sigma(examples.u)[0] @ model.teacher_v
+            labels[:] = examples.u, clean + deviation * examples.noise
+        v, (values, slopes) = (
+            point.scalars if point.scalars.size else model.first_v,
+            sigma(examples.t),
+        )
+        miss = (labels[1] - values @ v)[:, None]
+        return miss * v * slopes, miss * values[:, : point.scalars.size]
+
+    return table
+
+
+@lru_cache(maxsize=32)
+def _on_arrays(value_and_slope: Any) -> Any:
+    @numba.njit(nogil=True)
+    def sigma(x: Floats) -> tuple[Floats, Floats]:
+        values, slopes = np.empty(x.shape), np.empty(x.shape)
+        for i in range(x.shape[0]):
+            for a in range(x.shape[1]):
+                values[i, a], slopes[i, a] = value_and_slope(x[i, a])
+        return values, slopes
+
+    return sigma
+
+
+def plateau_law(model: Committee, sgd: Optimizer, alpha: Floats) -> Law:
+    decay, schedule = decay_exponent(sgd.schedule), sgd.schedule
+    rate = sgd.gain * schedule(max(schedule.breakpoints, default=0.0)) / model.students
+    needs = {
+        "the erf activation": model.activation == "erf",
+        "isotropic inputs": model.spectrum is None,
+        "both second layers to be means, and not trained": not model.second_layer_lr
+        and np.allclose(model.first_v, 1 / model.students)
+        and np.allclose(model.teacher_v, 1 / model.teachers),
+        "orthonormal teachers": np.allclose(model.frame.teacher_overlap, np.eye(model.teachers)),
+        "students to be a multiple of teachers": model.students % model.teachers == 0,
+        "label noise": model.noise_variance > 0,
+        "a rate that ends fixed": decay == 0,
+        f"lr/students of {_HIGHEST_PLATEAU_RATE} or less": rate <= _HIGHEST_PLATEAU_RATE,
+    }
+    for need in (need for need, met in needs.items() if not met):
+        raise UnsupportedError(
+            f"no late-time law applies: the plateau's formula needs {need}; "
+            "solve gives the exact curve"
+        )
+    plateau = rate * model.noise_variance / (2 * math.pi * math.sqrt(3))
+    note = f"Once the students have specialised, the risk rests at {plateau:.4g}."
+    horizon = 1e6 / rate if model.students + model.teachers <= _MOST_FIELDS_CHECKED else 0.0
+    return Law("plateau", {"risk": np.full(alpha.shape, plateau)}, {"risk": 0.0}, [note], horizon)

@@ -4,21 +4,28 @@ Its settings are the activation's number, the noise's deviation, whether v is tr
 the teachers are mixed; then the first v, the teacher's, and the mixing.
 """
 
+import inspect
+import math
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
 import numba
 
+from sgdcurves.errors import InputError
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import absolute, lane, lane_numbers, spread, where
 from sgdcurves.kernels.memory import Pointer
 from sgdcurves.kernels.rule import SIGNAL, Context, signal
 from sgdcurves.kernels.vector_math import erf_and_slope, exp
 from sgdcurves.kernels.vector_types import Lanes
+from sgdcurves.models import user_code
 from sgdcurves.theory.gaussian_averages import ERF, RELU, SQUARE, TANH
 
 _HEADER = 4
+
+# Half the width of the central difference. A smooth σ' is then good to about 1e-10.
+_STEP = 2.0**-18
 
 
 @signal
@@ -86,3 +93,37 @@ def own_activation(value_and_slope: Any) -> Any:
 
     scope = globals() | {"_activation": lane_by_lane}
     return numba.cfunc(SIGNAL)(FunctionType(squared_loss.function.__code__, scope))
+
+
+def compiled_activation(function: Any) -> Any:
+    """A compiled function from x to σ(x) and σ'(x)."""
+    if not inspect.isfunction(user_code.plain(function)):  # such as np.sin, which numba knows
+        function = _wrapped(function)
+    return _compiled(function, user_code.fingerprint(function))
+
+
+@lru_cache(maxsize=32)
+def _wrapped(function: Any) -> Any:
+    return lambda x: function(x)
+
+
+@lru_cache(maxsize=32)
+def _compiled(function: Any, fingerprint: str) -> Any:
+    if user_code.required_arguments(function) != 1:
+        raise InputError("activation must be a name, or a function of one number")
+    value = user_code.compiled("activation", function, (numba.float64,))
+    for x in -3.1, -0.4, 0.0, 0.3, 2.9:
+        try:
+            finite = math.isfinite(value(x))
+        except Exception as error:
+            raise InputError(f"activation must return a number, but at {x}: {error}") from error
+        if not finite:
+            raise InputError(f"activation is {value(x)} at {x}; keep it finite for every field")
+
+    @numba.njit(error_model="numpy", nogil=True)
+    def value_and_slope(x: float) -> tuple[float, float]:
+        # At a kink at zero, as the ReLU has, a unit that starts there stays still, as in PyTorch.
+        centre = x if abs(x) > _STEP else x + (_STEP if x > 0 else -_STEP)
+        return 1.0 * value(x), (value(centre + _STEP) - value(centre - _STEP)) / (2 * _STEP)
+
+    return value_and_slope

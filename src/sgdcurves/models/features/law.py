@@ -5,7 +5,7 @@ from dataclasses import replace
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
 from sgdcurves.models.base import Law
-from sgdcurves.models.softmax.settings import MAX_CLASSES, SoftmaxSettings
+from sgdcurves.models.softmax.model import MAX_CLASSES, Softmax
 from sgdcurves.optimizer import Optimizer
 
 
@@ -23,4 +23,4 @@ def law_for_density(
     lr = (variance if sgd.ignores_rotations else variance**0.5) * sgd.schedule
     off = {"weight_decay": 0.0, "average": False}  # which an optimiser need not have
     plain = replace(sgd, lr=lr, **{name: off[name] for name in off.keys() & sgd.options})  # type: ignore[type-var]
-    return late_time_law(SoftmaxSettings(classes, dim=classes), plain, alpha, density)
+    return late_time_law(Softmax(classes, dim=classes), plain, alpha, density)

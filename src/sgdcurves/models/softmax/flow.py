@@ -2,21 +2,26 @@
 
 import math
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
 
 from sgdcurves.arrays import Floats
-from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.course import Course, Origin, Solution
-from sgdcurves.models.softmax.order import has_raw_overlaps, raw_overlaps
-from sgdcurves.models.softmax.origin import state_from
-from sgdcurves.models.softmax.settings import CRITERIA, SoftmaxSettings
+from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.models.base import Course, Origin, Run, Solution
+from sgdcurves.models.softmax import closure, equations
+from sgdcurves.models.softmax.boundary_layer import signal_fullness, slowest_mode
+from sgdcurves.models.softmax.closure_table import closure_table, rates_at
+from sgdcurves.models.softmax.equations import LEAST_VARIANCE, Form, Modes, bins_of
+from sgdcurves.models.softmax.measure import has_raw_overlaps, raw_overlaps
+from sgdcurves.models.softmax.update import CRITERIA
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory import closure, ode, softmax_flow
-from sgdcurves.theory.boundary_layer import signal_fullness, slowest_mode
-from sgdcurves.theory.closure_table import closure_table, rates_at
+from sgdcurves.theory import ode
 from sgdcurves.theory.ode import limit_of
+
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
 
 VARIABLES = "error", "loss", "alignment", "residual"
 
@@ -35,33 +40,33 @@ class SoftmaxFlow:
 
     def __init__(
         self,
-        model: SoftmaxSettings,
+        model: "Softmax",
         sgd: Optimizer,
         terms: str = "all",
         began: float = 0.0,
-        modes: softmax_flow.Modes | None = None,
+        modes: equations.Modes | None = None,
     ) -> None:
         refuse_without_flow(model, sgd)
         assert sgd.limit is not None
-        self.modes = softmax_flow.binned(model.variances) if modes is None else modes
+        self.modes = equations.binned(model.variances) if modes is None else modes
         self._model, self._sgd, self._limit = model, sgd, limit_of(sgd, terms, began)
         self._examples_kept, self._scratch = sgd.limit.memory, np.empty(24)
         labels = model.label_noise, model.temperature, model.label_smoothing
         self._table = closure_table(model.classes, *labels, CRITERIA.index(model.criterion))
         bins, common = self.modes.variances.size, model.criterion == "squared" or sgd.spherical
         options = sgd.average, sgd.spherical, sgd.limit.memory > 0, sgd.gain, sgd.limit.eps
-        self.form = softmax_flow.Form(bins, bins * (1 + common), *options)
+        self.form = equations.Form(bins, bins * (1 + common), *options)
         # Absolute tolerances, over the relative one: a logarithm's is a relative one.
-        self.sizes = softmax_flow.uniform_state(self.form, 1e-5, 1e-2, 1.0, 1.0)
+        self.sizes = equations.uniform_state(self.form, 1e-5, 1e-2, 1.0, 1.0)
         self._memory, fixed = sgd.limit.memory / model.dim, (self._table, self.modes, self.form)
         # Finding the types of the tuples anew at each call would cost more than the slope.
         types = map(numba.typeof, (*fixed, self.sizes, *[0.0] * 5, self.sizes, self.sizes))
-        self._write_slope = partial(softmax_flow.write_slope.compile(tuple(types)), *fixed)
+        self._write_slope = partial(equations.write_slope.compile(tuple(types)), *fixed)
 
     def first_state(self, origin: Origin | None = None) -> Floats:
         """With no origin, standard normal weights or none: m = 0, and v is one or zero."""
-        noise = math.log(softmax_flow.LEAST_VARIANCE) if self._model.init == "zero" else 0.0
-        state = softmax_flow.uniform_state(self.form, 0.0, 0.0, noise, 0.0)
+        noise = math.log(equations.LEAST_VARIANCE) if self._model.init == "zero" else 0.0
+        state = equations.uniform_state(self.form, 0.0, 0.0, noise, 0.0)
         if origin:
             known = state_from(self._model, self.modes, self.form, origin)
             state[: known.size] = known
@@ -108,7 +113,7 @@ class SoftmaxFlow:
 
     def read(self, quantity: str, state: Floats) -> float:
         """One of the result's variables. The error is against the clean teacher."""
-        order = softmax_flow.order_parameters(self.modes, self.form, state)
+        order = equations.order_parameters(self.modes, self.form, state)
         (alignment, residual, common), model = map(float, order), self._model
         if quantity in ("alignment", "residual"):
             return alignment if quantity == "alignment" else residual
@@ -117,7 +122,7 @@ class SoftmaxFlow:
         if model.criterion == "cross-entropy":
             clean = closure.averages(model.classes, alignment, residual).loss
             return clean + alignment * self._table.lost_drive
-        residual = max(residual, softmax_flow.LEAST_VARIANCE)
+        residual = max(residual, equations.LEAST_VARIANCE)
         pull, stiffness, diffusion = rates_at(self._table, alignment, residual, self._scratch)
         if model.criterion == "squared":
             return ((model.classes - 1) * diffusion + 1 / model.classes + common) / 2
@@ -129,7 +134,7 @@ class SoftmaxFlow:
         if not self.form.adaptive:
             return ()
         live = self.form._replace(average=False)
-        residual = softmax_flow.order_parameters(self.modes, live, states)[1]
+        residual = equations.order_parameters(self.modes, live, states)[1]
         fullness = signal_fullness(residual) if self._model.criterion == "cross-entropy" else 1.0
         kurtosis = np.maximum(fullness / np.exp(states[:, -1]), 1.0)
         unsteady = np.flatnonzero(kurtosis > _UNSTEADY * self._examples_kept)
@@ -141,7 +146,7 @@ class SoftmaxFlow:
         )
 
 
-def refuse_without_flow(model: SoftmaxSettings, sgd: Optimizer) -> None:
+def refuse_without_flow(model: "Softmax", sgd: Optimizer) -> None:
     if sgd.limit is None:
         raise UnsupportedError(
             "signSGD (a second beta of 0) has no known ODE; use simulate, or a beta such as 0.999"
@@ -156,18 +161,18 @@ def refuse_without_flow(model: SoftmaxSettings, sgd: Optimizer) -> None:
         )
 
 
-def search_flow(model: SoftmaxSettings, sgd: Optimizer, rough: bool) -> SoftmaxFlow:
+def search_flow(model: "Softmax", sgd: Optimizer, rough: bool) -> SoftmaxFlow:
     """The flow with the slowest modes of M as one more bin, whose weight is of order 1/dim."""
-    modes = softmax_flow.binned(model.variances, _ROUGH_BINS if rough else 64)
+    modes = equations.binned(model.variances, _ROUGH_BINS if rough else 64)
     classes, stiffness = model.classes, slowest_mode(model.classes)
     if classes > 3 and stiffness < _SLOW_MODE and sgd.ignores_rotations and not sgd.spherical:
         share = classes * (classes - 3) / (2 * (classes - 1) * model.dim)
         slow = stiffness * model.mean_variance * np.array([1, share])
-        modes = softmax_flow.Modes(*map(np.append, modes, slow))
+        modes = equations.Modes(*map(np.append, modes, slow))
     return SoftmaxFlow(model, sgd, modes=modes)
 
 
-def exact_curves(model: SoftmaxSettings, sgd: Optimizer, course: Course) -> Solution:
+def exact_curves(model: "Softmax", sgd: Optimizer, course: Course) -> Solution:
     flow = SoftmaxFlow(model, sgd, course.terms, course.began)
     states, stopped_at = flow.follow(course)
     first, *points = (
@@ -179,3 +184,75 @@ def exact_curves(model: SoftmaxSettings, sgd: Optimizer, course: Course) -> Solu
         kept = {"whole": states[-1], "weights": states[-1, : 1 + flow.form.bins + flow.form.noises]}
     cautions = flow.cautions(course.alpha, states)
     return Solution(curves, state=kept, stopped_at=stopped_at, cautions=cautions)
+
+
+def state_from(model: "Softmax", modes: Modes, form: Form, origin: Origin) -> Floats:
+    """All of the state but Adam's second moment."""
+    if origin.state and not origin.is_fresh:
+        return np.array(origin.state["whole"][: -1 if form.adaptive else None])
+    size, later = 1 + form.bins + form.noises, None
+    if origin.state:
+        live = np.append(origin.state["weights"], _log(np.zeros(form.bins)))[:size]
+    elif origin.run:
+        live, later = _measured(model, modes, form, origin.run)
+    else:
+        point = origin.point
+        common = _common_mode(model, form, origin) if form.noises > form.bins else 0.0
+        live = np.array([point["alignment"], 0.0, *_log(np.array([point["residual"], common]))])
+        live = live[:size]
+    if form.spherical:
+        squared = (model.classes - 1) * (live[0] ** 2 + math.exp(live[2])) + math.exp(live[3])
+        live[0] /= math.sqrt(squared / model.classes)
+        live[2:] -= math.log(squared / model.classes)
+    if not form.average:
+        return live
+    if later is None or origin.is_fresh:
+        later = np.append(live, live[1 + form.bins :])
+    return np.append(live, later)
+
+
+def _common_mode(model: "Softmax", form: Form, origin: Origin) -> float:
+    point, rivals = origin.point, model.classes - 1
+    if "Q" in point:
+        return float(point["Q"] + rivals * point["C"])
+    if form.spherical and not origin.is_fresh:
+        return float(model.classes - rivals * (point["alignment"] ** 2 + point["residual"]))
+    raise InputError(
+        "start does not tell the mean of its students, which the squared loss and the sphere need; "
+        "get its first part again with keep_state=True"
+    )
+
+
+def _measured(model: "Softmax", modes: Modes, form: Form, run: Run) -> tuple[Floats, Floats]:
+    """The part of the state for a run's weights, and the part that averaging adds."""
+    classes, columns = model.classes, run.weights[0].shape[1]
+    teachers = run.teachers if run.teachers.size else np.eye(classes, columns)
+    teachers = teachers - teachers.mean(axis=0)
+    variances = np.ones(columns) if model.variances is None else model.variances
+    bins = np.zeros(columns, int) if model.variances is None else bins_of(variances)
+
+    def summed(left: Floats, right: Floats) -> Floats:
+        products = variances * (left * right).sum(axis=0)
+        return np.bincount(bins + 1, products, form.bins + 1)[1:].astype(float)
+
+    def split(rows: Floats) -> tuple[Floats, Floats, Floats]:
+        if len(rows) < classes:  # centred students, with the last left out
+            rows = np.vstack([rows, -rows.sum(axis=0)])
+        along = summed(rows, teachers) / summed(teachers, teachers)
+        size = math.sqrt(modes.weights.sum())
+        alignment = along @ modes.weights / size
+        common = rows.mean(axis=0, keepdims=True)
+        noise = (rows - common - along[bins] * teachers) / math.sqrt(classes - 1)
+        return np.append(alignment, along - alignment / size), noise, common * math.sqrt(classes)
+
+    def covariances(left: list[Floats], right: list[Floats]) -> Floats:
+        parts = [summed(*pair) / modes.weights for pair in zip(left, right, strict=True)]
+        return _log(np.concatenate(parts)[: form.noises])
+
+    (drift, *noises), (mean_drift, *mean_noises) = split(run.weights[0]), split(run.mean[0])
+    later = mean_drift, covariances(mean_noises, mean_noises), covariances(noises, mean_noises)
+    return np.append(drift, covariances(noises, noises)), np.concatenate(later)
+
+
+def _log(variances: Floats) -> Floats:
+    return np.log(np.maximum(variances, LEAST_VARIANCE))

@@ -1,26 +1,35 @@
-"""The late-time laws of Kühn et al., and those for averaging, the hinge, Adam and a floor."""
+"""The late-time laws of Kühn et al., and those for averaging, the hinge, Adam and a floor.
+
+Δ rests at the effective rate η/√(Bq), where q = K(K−1)c_K·noise(Δ)/(KD). That leaves one equation
+for D, which is a power law while Δ ≪ 1 and another once Δ ≫ 1. The law here spans the two.
+"""
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import UnsupportedError
-from sgdcurves.models.base import Law
-from sgdcurves.models.course import Course
+from sgdcurves.models.base import Course, Law
 from sgdcurves.models.late_rate import accumulated, decay_exponent, power_law
-from sgdcurves.models.softmax.adam_law import adam_law
+from sgdcurves.models.softmax.boundary_layer import gap_density, layer, residual_floor
 from sgdcurves.models.softmax.flow import VARIABLES, SoftmaxFlow, refuse_without_flow
-from sgdcurves.models.softmax.settings import SoftmaxSettings
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory.boundary_layer import gap_density, layer, residual_floor
+from sgdcurves.theory import ode
+
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
 
 _SLOW = 1e-5  # a rate at which the resting Δ is linear in it
 
+_RESIDUALS = np.geomspace(1e-24, 1e24, 481)
+_GROWING = 1 / 6  # under this exponent of decay, the effective rate still grows
+
 
 def late_time_law(
-    model: SoftmaxSettings, sgd: Optimizer, alpha: Floats, density: float | None = None
+    model: "Softmax", sgd: Optimizer, alpha: Floats, density: float | None = None
 ) -> Law:
     """The law that applies. A `density` of gaps at zero takes the place of K(K−1)c_K."""
     refuse_without_flow(model, sgd)
@@ -38,7 +47,7 @@ def late_time_law(
 
 
 def _boundary_law(
-    model: SoftmaxSettings, sgd: Optimizer, alpha: Floats, decay: float, density: float
+    model: "Softmax", sgd: Optimizer, alpha: Floats, decay: float, density: float
 ) -> Law:
     """Eqs. 14, 16 and 60 where the rate ends fixed; Eqs. 19, 20 and 77 where it decays."""
     schedule, hinge, share = sgd.schedule, model.criterion == "hinge", density / (model.classes - 1)
@@ -83,7 +92,7 @@ def _boundary_law(
     return power_law(curves, decay, growth, shrinking, sgd.average)
 
 
-def _floor(model: SoftmaxSettings, sgd: Optimizer, alpha: Floats, decay: float) -> Law:
+def _floor(model: "Softmax", sgd: Optimizer, alpha: Floats, decay: float) -> Law:
     """Where D stays bounded: the state at which the flow rests under the schedule's last rate."""
     if sgd.average or (decay and (decay == 1 or (sgd.weight_decay and model.spectrum))):
         raise UnsupportedError(
@@ -100,7 +109,7 @@ def _floor(model: SoftmaxSettings, sgd: Optimizer, alpha: Floats, decay: float) 
     return Law("floor", curves, dict.fromkeys(rest, 0.0), [note])
 
 
-def _sinking_floor(model: SoftmaxSettings, sgd: Optimizer, alpha: Floats, decay: float) -> Law:
+def _sinking_floor(model: "Softmax", sgd: Optimizer, alpha: Floats, decay: float) -> Law:
     """D and the loss settle where they would at a tiny rate, and Δ follows the rate down."""
     slow = _SLOW / (sgd.gain * model.mean_variance)
     rest, rates = _resting_state(model, sgd, slow), sgd.schedule(alpha) / slow
@@ -115,7 +124,7 @@ def _sinking_floor(model: SoftmaxSettings, sgd: Optimizer, alpha: Floats, decay:
     return Law("decaying rate with bounded weights", curves, exponents, [note])
 
 
-def _resting_state(model: SoftmaxSettings, sgd: Optimizer, lr: float) -> dict[str, float]:
+def _resting_state(model: "Softmax", sgd: Optimizer, lr: float) -> dict[str, float]:
     """Follow the flow no longer than it takes to settle: far past that, rounding stalls it."""
     flow = SoftmaxFlow(model, replace(sgd, lr=lr))  # type: ignore[type-var]
     for horizon in 1e6, 1e12, 1e20, 1e30:
@@ -128,3 +137,67 @@ def _resting_state(model: SoftmaxSettings, sgd: Optimizer, lr: float) -> dict[st
         if np.allclose(pairs[0], pairs[1], rtol=1e-7, atol=1e-12):
             return dict(zip(VARIABLES, pairs[1].tolist(), strict=True))
     raise UnsupportedError("no floor was found: the flow does not settle; solve gives its curve")
+
+
+def adam_law(model: "Softmax", sgd: Optimizer, alpha: Floats, decay: float, density: float) -> Law:
+    assert sgd.limit is not None
+    if sgd.average or (decay and model.spectrum):
+        raise UnsupportedError(
+            "no late-time law is known for Adam with averaging, or with a spectrum and a decaying "
+            "rate; solve gives the exact curve"
+        )
+    # A mode's rate falls as 1/√λ, so that the noise is that of the mean of √λ.
+    root = 1.0 if model.variances is None else float(np.mean(model.variances**0.5))
+    used = 1.0 if model.variances is None else float(np.mean(model.variances > 0))
+    drift = model.mean_variance / root**2 * density / (2 * (model.classes - 1))
+    width, stiffness, noise = np.vectorize(layer)(_RESIDUALS, model.criterion == "hinge")
+    resting = 2 * _RESIDUALS * stiffness / noise
+    gradient = np.sqrt(sgd.gain * density * noise / model.classes)
+    eps, logs = sgd.limit.eps * used / root, np.log([_RESIDUALS, width, resting])
+
+    def at_rest(lr: float, alignment: float) -> list[float]:
+        """Δ, the layer's width and the effective rate."""
+        needed = np.log(resting * (gradient / math.sqrt(alignment) + eps))
+        given = math.log(max(sgd.gain * root * lr, 1e-300))
+        return [math.exp(np.interp(given, needed, one)) for one in logs]
+
+    def slope(alpha: float, lr: float, state: Floats) -> Floats:
+        """That of D^(5/2), which is regular at zero."""
+        alignment = max(state[0], 1e-60) ** 0.4
+        _, own_width, effective = at_rest(lr, alignment)
+        return np.array([2.5 * drift * effective * own_width / math.sqrt(alignment)])
+
+    path = ode.follow(slope, np.zeros(1), sgd.schedule, alpha, rtol=1e-6, atol=1e-12, stiff=False)
+    alignment = path.states[:, 0].clip(0) ** 0.4
+    points = zip(sgd.schedule(alpha), alignment.clip(1e-24), strict=True)
+    residual, width, effective = np.array([at_rest(*point) for point in points]).T
+    with np.errstate(divide="ignore"):
+        curves = {
+            "error": density * np.sqrt(residual / math.pi) / alignment,
+            "loss": density * width / (2 * alignment),
+            "alignment": alignment,
+            "residual": residual,
+        }
+    law = _with_exponents(curves, decay, effective[-1])
+    if effective[-1] * eps > 0.1 * sgd.gain * root * sgd.schedule(alpha[-1]) > 0:
+        note = "The gradients have fallen near eps, where Adam turns into SGD: no exponent holds."
+        return replace(law, exponents={}, notes=[note])
+    return law
+
+
+def _with_exponents(curves: dict[str, Floats], decay: float, effective: float) -> Law:
+    """The exponents are those of the regime that the curves end in."""
+    noisy = decay < _GROWING and curves["residual"][-1] > 1
+    growth = 0.5 - decay if noisy else 0.4 * (1 - decay)
+    law = power_law(curves, decay, growth, (6 * decay - 1) / (3 if noisy else 5))
+    exponents = law.exponents | ({"loss": -1 / 6 - decay} if noisy else {})
+    note = f"Adam ends at the effective rate {effective:.3g}, which "
+    if decay < _GROWING:
+        side = "far above" if noisy else "far below"
+        note += f"grows without end. The exponents are those for a residual {side} one; the curves "
+        note += "pass slowly from the one regime to the other."
+    else:
+        note += "no longer grows."
+    return replace(
+        law, name=f"{law.name} under Adam", exponents=exponents, notes=[*law.notes, note]
+    )

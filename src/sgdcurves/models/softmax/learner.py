@@ -7,31 +7,45 @@ leaves the last one out.
 
 import math
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import special
 
 from sgdcurves.arrays import Floats
-from sgdcurves.kernels.rule import Rule, Sampler, every_example
+from sgdcurves.kernels.jit import inline
+from sgdcurves.kernels.lanes import as_bits, spread
+from sgdcurves.kernels.memory import Pointer, load, shifted, vectors
+from sgdcurves.kernels.rule import BATCH_ROOM, Rule, Sampler, every_example, shortlist
 from sgdcurves.kernels.variates import Stream, numpy_generator
-from sgdcurves.models.base import Curves, Form, Learner, Placed, State
-from sgdcurves.models.gaussian_start import gaussian_start, orthonormal
+from sgdcurves.kernels.vector_math import maximum
+from sgdcurves.kernels.vector_types import WIDTH
+from sgdcurves.models.base import Curves, Form, Learner, Placed, State, gaussian_start, orthonormal
 from sgdcurves.models.softmax import sampler
-from sgdcurves.models.softmax.measure import error_and_loss
-from sgdcurves.models.softmax.order import has_raw_overlaps, raw_overlaps
-from sgdcurves.models.softmax.settings import CRITERIA, SoftmaxSettings
-from sgdcurves.models.softmax.shortlist import near_the_top
-from sgdcurves.models.softmax.update import HARD, any_criterion, cross_entropy, row_cross_entropy
+from sgdcurves.models.softmax.boundary_layer import SOFTNESS, gap_density
+from sgdcurves.models.softmax.closure_table import lost_drive
+from sgdcurves.models.softmax.measure import error_and_loss, has_raw_overlaps, raw_overlaps
+from sgdcurves.models.softmax.update import (
+    CRITERIA,
+    HARD,
+    any_criterion,
+    cross_entropy,
+    row_cross_entropy,
+)
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory.boundary_layer import SOFTNESS, gap_density
-from sgdcurves.theory.closure_table import lost_drive
+
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
+
+_WORD = 64
 
 
 class SoftmaxLearner(Learner):
     quietens = True
     _expected: tuple[Floats, Floats] | None = None
 
-    def __init__(self, model: SoftmaxSettings, sgd: Optimizer, skip: bool) -> None:
+    def __init__(self, model: "Softmax", sgd: Optimizer, skip: bool) -> None:
         self.dim, self.teachers, self.students = model.dim, model.classes, model.classes
         self.variances, self.sgd, self._model = model.variances, sgd, model
         self._centred = model.criterion != "squared" and not sgd.spherical
@@ -194,3 +208,46 @@ class SoftmaxLearner(Learner):
         if rows.shape[-2] == self.students:
             return rows
         return np.concatenate([rows, -rows.sum(axis=-2, keepdims=True)], axis=-2)
+
+
+@shortlist
+def near_the_top(
+    fields: Pointer,
+    teachers: int,
+    reach: float,
+    place: int,
+    marks: Pointer,
+    u: Pointer,
+    students: Pointer,
+    their_fields: Pointer,
+) -> int:
+    if place == 0:
+        _mark_within_reach(fields, teachers, reach, marks)
+    return _list_marked(shifted(marks, place), u, teachers, students, their_fields)
+
+
+@inline
+def _mark_within_reach(fields: Pointer, teachers: int, reach: float, marks: Pointer) -> None:
+    """For eight examples, set a bit for each teacher field within `reach` of the largest."""
+    lowest = load(fields, 0)
+    for b in range(1, teachers):
+        lowest = maximum(lowest, load(fields, b * BATCH_ROOM))
+    lowest -= reach
+    for first in range(0, teachers, _WORD):
+        word = as_bits(spread(0.0))
+        for b in range(min(first + _WORD, teachers) - 1, first - 1, -1):
+            word = word + word + (as_bits(lowest - load(fields, b * BATCH_ROOM)) >> 63)
+        vectors(marks)[first // _WORD] = word
+
+
+@inline
+def _list_marked(marks: Pointer, u: Pointer, size: int, found: Pointer, values: Pointer) -> int:
+    """List the places and fields of one example's marks, and count them."""
+    count = 0
+    for first in range(0, size, _WORD):
+        word = marks[first // _WORD * WIDTH]
+        while word:
+            place = first + np.int64(trailing_zeros(word))
+            found[count], values[count] = place, u[place]
+            word, count = word & (word - np.uint64(1)), count + 1
+    return count

@@ -9,6 +9,7 @@ signs of the residual noise.
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,10 @@ from sgdcurves.kernels.variates import OVERRUN, Stream, fill_normal, generators,
 from sgdcurves.kernels.vector_math import exp, log, maximum, minimum, normal_density, normal_tail
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
 from sgdcurves.models.base import Curves, State
+from sgdcurves.optimizer import Optimizer
+
+if TYPE_CHECKING:
+    from sgdcurves.models.softmax.model import Softmax
 
 # Drawing stops below this relative standard error: under 1%, with room for its own uncertainty.
 PRECISION = 0.008
@@ -240,3 +245,22 @@ def _wrong_mass(second: Lanes, low: Lanes, high: Lanes) -> Lanes:
     thin = low * normal_density(second + 0.5 * low)
     below = where(low < _THIN, thin, normal_tail(second) - normal_tail(second + low))
     return below + normal_tail(second + maximum(low, high))
+
+
+def has_raw_overlaps(model: "Softmax", sgd: Optimizer) -> bool:
+    """Whether the mean student stays still. With a spectrum, D and Δ are not plain overlaps."""
+    moved = sgd.weight_decay > 0 or sgd.spherical or not sgd.ignores_rotations
+    return model.spectrum is None and model.criterion != "squared" and not moved
+
+
+def raw_overlaps(
+    classes: int, alignment: Any, residual: Any, mean_overlap: float, mean_norm: float
+) -> dict[str, Any]:
+    """R, S, Q and C of Kühn et al. (Eq. 5), averaged over the classes.
+
+    SGD never moves the mean student, so R + (K−1)S = `mean_overlap` and Q + (K−1)C = `mean_norm`
+    keep their first values: 0 and 1 as dim → ∞.
+    """
+    centred_norm = residual + alignment**2
+    cross, shared = (mean_overlap - alignment) / classes, (mean_norm - centred_norm) / classes
+    return {"R": cross + alignment, "S": cross, "Q": shared + centred_norm, "C": shared}

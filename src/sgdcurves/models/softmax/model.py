@@ -1,21 +1,40 @@
-"""The softmax model."""
+"""The softmax model: its settings, and what answers each question."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from types import MappingProxyType
 from typing import Any
 
-from sgdcurves import schedules
+import numpy as np
+
+from sgdcurves import checks, schedules
 from sgdcurves.arrays import Floats
-from sgdcurves.models.base import ALL_OPTIONS, Boundaries, Law, Learner, Model, Scales, Support
-from sgdcurves.models.course import Course, SearchFlow, Solution
-from sgdcurves.models.softmax.settings import SoftmaxSettings
+from sgdcurves.errors import InputError
+from sgdcurves.models.base import (
+    ALL_OPTIONS,
+    MAX_DIM,
+    Boundaries,
+    Course,
+    Law,
+    Learner,
+    Model,
+    Scales,
+    SearchFlow,
+    Solution,
+    Support,
+)
+from sgdcurves.models.inputs.spectrum import checked_spectrum
+from sgdcurves.models.softmax.update import CRITERIA
 from sgdcurves.optimizer import Optimizer
+
+MAX_CLASSES = 1000
+MAX_TEMPERATURE = 10.0
 
 
 @dataclass(frozen=True)
-class Softmax(SoftmaxSettings, Model):
+class Softmax(Model):
     """A softmax student that learns the hard labels of a linear teacher (Kühn et al., Section 3).
 
     Inputs are standard normal, the teachers orthonormal, and the first weights standard normal.
@@ -38,6 +57,15 @@ class Softmax(SoftmaxSettings, Model):
         init: "gaussian" for standard normal weights, or "zero".
     """
 
+    classes: int
+    dim: int
+    label_noise: float = 0.0
+    teacher_temperature: float = 0.0
+    spectrum: Any = field(default=None, repr=False)
+    criterion: str = "cross-entropy"
+    label_smoothing: float = 0.0
+    init: str = "gaussian"
+
     kind = "softmax"
     free_on_restart = ("init", "label_noise", "teacher_temperature", "label_smoothing")
     history_variables = ("R", "S", "Q", "C")
@@ -46,6 +74,57 @@ class Softmax(SoftmaxSettings, Model):
     support = Support(
         dict.fromkeys(("simulate", "solve", "asymptote"), ALL_OPTIONS), ("overlaps", "weights")
     )
+
+    def __post_init__(self) -> None:
+        classes = checks.count("classes", self.classes, least=2, most=MAX_CLASSES)
+        dim = checks.count("dim", self.dim, least=1, most=MAX_DIM)
+        if dim < classes:
+            raise InputError(
+                f"dim ({dim}) must be at least classes ({classes}), to hold orthogonal teachers"
+            )
+        noise = checks.number("label_noise", self.label_noise)
+        if noise > 1:
+            raise InputError(f"label_noise is a probability, from 0 to 1; not {noise:g}")
+        checks.choice("criterion", self.criterion, CRITERIA)
+        checks.choice("init", self.init, ("gaussian", "zero"))
+        smoothing = checks.number("label_smoothing", self.label_smoothing, most=1)
+        if smoothing and self.criterion == "hinge":
+            raise InputError("the hinge has no smoothed form; leave label_smoothing out")
+        checks.assign(
+            self,
+            label_smoothing=smoothing,
+            classes=classes,
+            dim=dim,
+            label_noise=noise,
+            teacher_temperature=checks.number("teacher_temperature", self.teacher_temperature),
+            spectrum=None
+            if self.spectrum is None
+            else checked_spectrum(self.spectrum, classes, dim),
+        )
+        if self.temperature > MAX_TEMPERATURE:
+            limit = MAX_TEMPERATURE * self.teacher_temperature / self.temperature
+            raise InputError(
+                f"teacher_temperature is {self.teacher_temperature:g}, past the limit of "
+                f"{limit:.3g}, where labels are nearly random; lower it, or use label_noise"
+            )
+
+    @cached_property
+    def variances(self) -> Floats | None:
+        return None if self.spectrum is None else np.array(self.spectrum)
+
+    @property
+    def mean_variance(self) -> float:
+        return 1.0 if self.variances is None else float(self.variances.mean())
+
+    @property
+    def temperature(self) -> float:
+        """T for teacher fields scaled to unit variance. Below 1e-9, labels count as hard."""
+        scaled = self.teacher_temperature / self.mean_variance**0.5
+        return scaled if scaled > 1e-9 else 0.0
+
+    @property
+    def has_clean_labels(self) -> bool:
+        return self.label_noise == 0 and self.temperature == 0
 
     @property
     def scales(self) -> Scales:

@@ -8,7 +8,8 @@ from sgdcurves.kernels.memory import Pointer, load, store
 from sgdcurves.kernels.rule import Context, row_signal, signal
 from sgdcurves.kernels.vector_math import exp, maximum, normal_tail
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
-from sgdcurves.models.softmax.settings import CRITERIA
+
+CRITERIA = ("cross-entropy", "hinge", "squared")
 
 HARD = 1e200  # 1/T for hard labels
 _CROSS_ENTROPY, _HINGE = map(CRITERIA.index, ("cross-entropy", "hinge"))

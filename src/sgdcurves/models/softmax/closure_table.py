@@ -15,8 +15,8 @@ from numpy.polynomial import chebyshev
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.theory import closure, hinge, soft_teacher
-from sgdcurves.theory.boundary_layer import gap_density
+from sgdcurves.models.softmax import closure, hinge, soft_teacher
+from sgdcurves.models.softmax.boundary_layer import gap_density
 
 # Past D/σ = 25/T a soft teacher's W is held; it is then within about 1e-3 of its limit.
 _SOFT_REACH = 25.0

@@ -12,9 +12,9 @@ from numpy.polynomial import legendre
 from scipy.special import ndtr
 
 from sgdcurves.arrays import Floats
-from sgdcurves.theory import closure
-from sgdcurves.theory.closure import normal_density
-from sgdcurves.theory.soft_teacher import winning_scores
+from sgdcurves.models.softmax import closure
+from sgdcurves.models.softmax.closure import normal_density
+from sgdcurves.models.softmax.soft_teacher import winning_scores
 
 _NODES, _WEIGHTS = legendre.leggauss(8)
 # From a panel's values to its integrals up to each node.

@@ -8,12 +8,12 @@ import numpy as np
 
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
-from sgdcurves.models.base import Curves, Learner, Scales, State
+from sgdcurves.models.base import Curves, Learner, Model, Scales, State
 from sgdcurves.models.overlaps import Frame, checked_layout
 from sgdcurves.optimizer import Optimizer
 
 
-class FramedSettings:
+class OverlapModel(Model):
     """A model with `students`, `teachers`, `dim`, `teacher_overlap` and `init`."""
 
     students: int
@@ -47,10 +47,10 @@ class FramedSettings:
         return self.students * (self.students + self.teachers)
 
 
-class FramedLearner(Learner):
+class OverlapLearner(Learner):
     """It reports Q and M against the model's own teachers, and whatever `observe` adds."""
 
-    def __init__(self, model: FramedSettings, sgd: Optimizer) -> None:
+    def __init__(self, model: OverlapModel, sgd: Optimizer) -> None:
         self.sgd, self.dim, self.variances = sgd, model.dim, model.variances
         self.students, self.teachers, self._frame = model.students, model.teachers, model.frame
         self.measures_by_seed = self.variances is not None

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
-from sgdcurves.theory.closure_table import SQUARED, Table, flow_rates
+from sgdcurves.models.softmax.closure_table import SQUARED, Table, flow_rates
 
 _BIN_RATIO = 1.2
 # A solver's trial steps may go far astray; variances are only read within e^(±150).

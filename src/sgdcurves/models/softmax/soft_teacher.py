@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from sgdcurves.arrays import Floats
-from sgdcurves.theory import closure
-from sgdcurves.theory.closure import normal_density
+from sgdcurves.models.softmax import closure
+from sgdcurves.models.softmax.closure import normal_density
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _GUMBEL_EDGES = np.array([-3.5, -2, -1, 0, 1.5, 3, 5, 7, 10, 13, 17, 22, 28])
