@@ -14,8 +14,8 @@ from sklearn.datasets import load_digits
 from sklearn.neural_network import MLPClassifier
 
 import sgdcurves as sg
-from sgdcurves.data.logs.formats import open_logs
-from sgdcurves.data.logs.sources import find_sources
+from sgdcurves.forecast.logs.formats import open_logs
+from sgdcurves.forecast.logs.sources import find_sources
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 SETS = ("tuning", "held-out")

@@ -26,7 +26,7 @@ from forecast_curves import SETS, scheduled_cases
 from threadpoolctl import threadpool_limits
 
 import sgdcurves as sg
-from sgdcurves.analysis.forecasting import posterior
+from sgdcurves.forecast import posterior
 
 SIZES, WARMUP = (25, 100, 400), 2160
 PROTOCOL = ("cosine_24000", "constant_24000", "wsdcon_9")

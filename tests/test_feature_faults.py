@@ -12,9 +12,9 @@ from feature_files import WORDS, WRITERS, X, Y, assert_reads, assert_refused, ex
 import sgdcurves as sg
 from sgdcurves.cli.arrays import parse_matrix
 from sgdcurves.cli.data_flags import DataFlags
-from sgdcurves.data import tables
 from sgdcurves.data.labelled import checked
 from sgdcurves.data.readers import read_parts
+from sgdcurves.tables import reader
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -111,7 +111,7 @@ def test_lists_as_python_prints_them(csv, show):
 
 
 def test_blocks_join_without_a_seam(csv, monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 100)
     assert_reads(csv(frame(X, WORDS).assign(f2=[f"tensor({v})" for v in X[:, 2]])), X, WORDS)
 
 

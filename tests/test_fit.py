@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
 import sgdcurves as sg
-from sgdcurves.analysis.forecasting.forms import POWER_AND_FLOOR, exponent_stderr, fitted
+from sgdcurves.forecast.power_law import POWER_AND_FLOOR, exponent_stderr, fitted
 
 STEPS = np.geomspace(1e4, 1e8, 41)
 LAW = 2 * STEPS ** (-1 / 3) + 0.01

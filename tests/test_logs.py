@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sgdcurves as sg
-from sgdcurves.data.logs import events
+from sgdcurves.forecast.logs import events
 
 
 def masked_crc(data):

@@ -10,9 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sgdcurves as sg
-from sgdcurves.data.logs import text_logs
-from sgdcurves.data.logs.line_parser import fields_of
-from sgdcurves.data.logs.line_shapes import numbers_in
+from sgdcurves.forecast.logs.line_parser import fields_of
+from sgdcurves.forecast.logs.printed import numbers_in
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -112,7 +111,7 @@ def test_a_log_reads_the_same_however_it_was_saved(read, save):
 
 
 def test_blocks_join_without_a_seam(read, monkeypatch):
-    monkeypatch.setattr(text_logs, "BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("sgdcurves.forecast.logs.printed.BLOCK_CHARACTERS", 50)
     assert points(read(printed("step {s}\nµ\nloss {v}"))) == (STEPS, LOSSES)
 
 
@@ -198,7 +197,7 @@ def test_a_bad_pattern_is_refused(read, pattern, message):
 
 
 def test_a_log_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(text_logs, "MOST_NUMBERS", 5)
+    monkeypatch.setattr("sgdcurves.forecast.logs.printed.MOST_NUMBERS", 5)
     with pytest.raises(sg.InputError, match="past the limit"):
         read(printed("step {s} loss {v}"))
 

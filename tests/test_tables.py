@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sgdcurves import InputError
-from sgdcurves.data import text as text_files
-from sgdcurves.data.dialect import sniff
 from sgdcurves.data.schedule_file import read_schedule
-from sgdcurves.data.tables import read_table
+from sgdcurves.tables import text as text_files
+from sgdcurves.tables.dialect import sniff
+from sgdcurves.tables.reader import read_table
 
 CLEAN = "step,loss\n500,2.5\n1000,1.25\n1500,0.5\n"
 VALUES = [[500, 1000, 1500], [2.5, 1.25, 0.5]]

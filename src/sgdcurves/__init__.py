@@ -11,11 +11,11 @@ from sgdcurves.version import __version__
 if TYPE_CHECKING:
     from sgdcurves import schedules
     from sgdcurves.analysis.diagnose import diagnose
-    from sgdcurves.analysis.fit import fit
     from sgdcurves.analysis.probe import probe
-    from sgdcurves.data.logs import read_log
     from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
+    from sgdcurves.forecast.fit import fit
+    from sgdcurves.forecast.logs.read import read_log
     from sgdcurves.heads.head import Head
     from sgdcurves.models.committee.model import Committee
     from sgdcurves.models.committee.phases import phase
@@ -91,7 +91,7 @@ _HOMES = {
     "asymptote": "questions.asymptote",
     "compare": "questions.compare",
     "diagnose": "analysis.diagnose",
-    "fit": "analysis.fit",
+    "fit": "forecast.fit",
     "gap_profile": "questions.gap_profile",
     "load": "results.storage",
     "phase": "models.committee.phases",
@@ -100,7 +100,7 @@ _HOMES = {
     "power_spectrum": "models.inputs.spectrum",
     "probe": "analysis.probe",
     "read_features": "data.readers",
-    "read_log": "data.logs",
+    "read_log": "forecast.logs.read",
     "save": "results.storage",
     "simulate": "questions.simulate",
     "solve": "questions.solve",

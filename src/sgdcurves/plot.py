@@ -38,9 +38,9 @@ def plot(
     """
     if len(results) == 1 and not isinstance(results[0], xr.Dataset):
         # These take a second to import, which a curve need not wait for.
-        from sgdcurves.analysis.fit import Fit
         from sgdcurves.analysis.probing.result import Probe
-        from sgdcurves.plots.fit import plot_fit
+        from sgdcurves.forecast.fit import Fit
+        from sgdcurves.forecast.plots import plot_fit
         from sgdcurves.plots.probe import plot_probe
 
         if isinstance(results[0], Fit):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from plain_schedule_law import END, LAW, PEAK, STEPS, WARMUP, logged, plain_law, rates_of
 
 import sgdcurves as sg
-from sgdcurves.analysis.forecasting import posterior
-from sgdcurves.analysis.forecasting.rates import Rates
+from sgdcurves.forecast import posterior
+from sgdcurves.forecast.rates import Rates
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 COOLDOWN = sg.schedules.table(*rates_of("cooldown"))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import sgdcurves as sg
-from sgdcurves.data.text import read_text
 from sgdcurves.errors import InputError
+from sgdcurves.tables.text import read_text
 
 
 def parse_matrix(flag: str, text: str) -> Any:

@@ -14,7 +14,7 @@ from sgdcurves.cli.log_flags import LOG, LogFlags
 from sgdcurves.cli.printing import print_json, print_notes, print_table
 
 if TYPE_CHECKING:
-    from sgdcurves.analysis.fit import Fit
+    from sgdcurves.forecast.fit import Fit
 
 _FILES = ("fit.csv", *figure_names("fit"))
 
@@ -35,8 +35,8 @@ def fit(
     Args:
         until: The step to forecast; by default where the schedule ends, or ten times the last.
     """
-    from sgdcurves.analysis.forecasting import report
     from sgdcurves.cli.step_schedules import parse_schedule
+    from sgdcurves.forecast import report
 
     curves, rate = [reading.read(path) for path in log], None
     if schedule is not None:
@@ -62,7 +62,7 @@ def fit(
 
 
 def _content(result: "Fit") -> dict[str, Any]:
-    from sgdcurves.analysis.forecasting.report import shown, whole_score
+    from sgdcurves.forecast.report import shown, whole_score
 
     curve = result.curve
     content = {"metric": curve.metric, "step": curve.step_name, "points": curve.size}

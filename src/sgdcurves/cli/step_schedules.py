@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves import checks, schedules
-from sgdcurves.analysis.forecasting.checked import checked_curve, checked_rates
-from sgdcurves.analysis.forecasting.rates import Rates
 from sgdcurves.cli.words import number, words
-from sgdcurves.data.logs.rates import rate_names
-from sgdcurves.data.tables import read_table
 from sgdcurves.errors import InputError
+from sgdcurves.forecast.curve import checked_curve
+from sgdcurves.forecast.logs.log import rate_names
+from sgdcurves.forecast.rates import Rates, checked_rates
+from sgdcurves.tables.reader import read_table
 
 _KEYS = {
     "constant": ("peak", "until", "warmup"),

@@ -17,8 +17,8 @@ from sgdcurves.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-    from sgdcurves.analysis.fit import Fit
     from sgdcurves.analysis.forecasting.whatif import Future
+    from sgdcurves.forecast.fit import Fit
 
 _CURVES, _SCHEDULE, _SNIPPET, *_ = _FILES = (
     "whatif.csv",
@@ -50,9 +50,9 @@ def whatif(
         new_run: Plan a new run from step 0, rather than the rest of this one.
         so_far: The schedule that the run has followed, if the log has no rate.
     """
-    from sgdcurves.analysis.forecasting.best_schedule import INSTABILITY
     from sgdcurves.analysis.forecasting.whatif import BEST, Future, given_futures, usual_futures
     from sgdcurves.cli.step_schedules import parse_schedule
+    from sgdcurves.forecast.result import INSTABILITY
 
     if len(schedule or ()) > _MOST_SCHEDULES:
         raise InputError(f"--schedule is given more than {_MOST_SCHEDULES} times; compare fewer")
@@ -82,8 +82,8 @@ def _fit_so_far(
     curves: "list[xr.DataArray]", so_far: str | None, warmup: float | None, until: float | None
 ) -> "tuple[Fit, list[str]]":
     """The schedule law up to the last step, even where the rate is constant; and its warnings."""
-    from sgdcurves.analysis.forecasting.checked import checked_curve
     from sgdcurves.cli.step_schedules import parse_schedule
+    from sgdcurves.forecast.curve import checked_curve
 
     own, logged = checked_curve(curves[-1], [])
     last = float(own.step[-1])
@@ -124,7 +124,7 @@ def _write(
     )
 
     def draw() -> object:
-        from sgdcurves.plots.whatif import plot_whatif
+        from sgdcurves.forecast.plots import plot_whatif
 
         return plot_whatif(fit.curve, curves)
 
@@ -133,7 +133,7 @@ def _write(
 
 
 def _print(fit: "Fit", futures: "dict[str, Future]", notes: list[str], output: OutputFlags) -> None:
-    from sgdcurves.analysis.forecasting import report
+    from sgdcurves.forecast import report
 
     curve, now = fit.curve, fit.path.isel(step=-1)
 

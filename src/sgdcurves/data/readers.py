@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sgdcurves.data.formats import folders, idx, names, stored
+from sgdcurves.data.formats import folders, idx, stored
 from sgdcurves.data.formats.containers import PARQUET, TEXT, format_of, open_arrays
 from sgdcurves.data.formats.delimited import Delimited
 from sgdcurves.data.formats.feature_tables import read_named, read_tables
@@ -27,6 +27,7 @@ from sgdcurves.data.formats.pick_arrays import (
 from sgdcurves.data.formats.pick_columns import Column, pick_columns
 from sgdcurves.data.formats.stored import Array, Pair, Stored
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 FilePath = str | os.PathLike[str]
 

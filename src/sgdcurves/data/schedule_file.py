@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sgdcurves import schedules
-from sgdcurves.data.tables import read_table
 from sgdcurves.errors import InputError
+from sgdcurves.tables.reader import read_table
 
 
 def read_schedule(path: Path) -> schedules.Schedule:

@@ -11,12 +11,12 @@ import pandas as pd
 
 from sgdcurves import checks
 from sgdcurves.checks import require
-from sgdcurves.data.formats import names
 from sgdcurves.data.formats.containers import PARQUET, TEXT, format_of
 from sgdcurves.data.formats.labels import read_label_lines, typed_labels
 from sgdcurves.data.formats.stored import Array, reading
-from sgdcurves.data.text import read_text
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
+from sgdcurves.tables.text import read_text
 
 _TEXTS = frozenset({"text", "sentence", "review", "content", "document", "message", "body"})
 

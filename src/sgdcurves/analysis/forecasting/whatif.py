@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from sgdcurves.analysis.forecasting import future
-from sgdcurves.analysis.forecasting.rates import Rates
-from sgdcurves.analysis.forecasting.result import Fit
+from sgdcurves.forecast.rates import RateOfStep, Rates, contradiction, end_of, sampled
+from sgdcurves.forecast.result import Fit
 
 BEST = "best"
 _COOLDOWN, _POINTS = 0.2, 200
@@ -44,15 +43,15 @@ def usual_futures(fit: Fit, until: float, new_run: bool) -> dict[str, Future]:
 
 
 def given_futures(
-    fit: Fit, plans: Mapping[str, future.RateOfStep], most: float, new_run: bool
+    fit: Fit, plans: Mapping[str, RateOfStep], most: float, new_run: bool
 ) -> dict[str, Future]:
     """A schedule carries the run on if it agrees with the log, and is a new run otherwise."""
     law, found = fit._law(), {}
     last = float(law.past.step[-1])
     for name, schedule in plans.items():
-        until = min(future.end_of(schedule), most)
-        planned = future.sampled(schedule, min(last, until), until)
-        if new_run or until <= last or future.contradiction(law.past, planned):
+        until = min(end_of(schedule), most)
+        planned = sampled(schedule, min(last, until), until)
+        if new_run or until <= last or contradiction(law.past, planned):
             warmup = np.inf if planned.shows_warmup else law.warmup
             found[name] = _future(fit, planned.from_start(warmup).up_to(until), True)
         else:

@@ -11,13 +11,13 @@ import numpy as np
 from sgdcurves import checks
 from sgdcurves.data.embedding import decoding
 from sgdcurves.data.embedding.examples import Examples
-from sgdcurves.data.formats import names
 from sgdcurves.data.formats.folders import files_in
 from sgdcurves.data.formats.idx import is_idx
 from sgdcurves.data.formats.stored import Array, Stored
 from sgdcurves.data.labelled import checked
 from sgdcurves.data.readers import open_pairs
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 
 def find_images(paths: Sequence[Path]) -> Examples:

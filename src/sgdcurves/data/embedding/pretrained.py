@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sgdcurves.checks import require
-from sgdcurves.data.formats import names
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 _LONGEST_REASON = 200
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from sgdcurves.data.embedding.examples import Examples
-from sgdcurves.data.formats import names
 from sgdcurves.data.formats.containers import PARQUET, TEXT, format_of
 from sgdcurves.data.texts import read_texts
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 
 def holds_texts(path: Path) -> bool:

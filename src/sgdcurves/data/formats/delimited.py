@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdcurves.data import cells as cell
-from sgdcurves.data.dialect import sniff
 from sgdcurves.data.formats.labels import typed_labels
 from sgdcurves.data.formats.pick_columns import HEAD_ROWS, Column, Kind, whole_kind
 from sgdcurves.data.formats.stored import Array
-from sgdcurves.data.tables import Block, blocks
-from sgdcurves.data.text import last_line_note
 from sgdcurves.errors import InputError
+from sgdcurves.tables import cells as cell
+from sgdcurves.tables.dialect import sniff
+from sgdcurves.tables.reader import Block, blocks
+from sgdcurves.tables.text import last_line_note
 
 
 class Delimited:

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from sgdcurves import checks
-from sgdcurves.data.formats import names, stored
+from sgdcurves.data.formats import stored
 from sgdcurves.data.formats.parts import Part, divided
 from sgdcurves.data.formats.pick_columns import Column, pick_columns
 from sgdcurves.data.formats.stored import Array
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 
 class TableFile(Protocol):

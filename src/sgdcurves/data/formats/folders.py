@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-from sgdcurves.data.formats import feature_file, idx, names
+from sgdcurves.data.formats import feature_file, idx
 from sgdcurves.data.formats.containers import open_arrays
 from sgdcurves.data.formats.stored import Stored, reading
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 # In order of preference, where a folder has the data in several formats.
 _ENDINGS = (

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from sgdcurves import checks
-from sgdcurves.data.cells import decimal_mark, is_missing, to_number
-from sgdcurves.data.formats import names
 from sgdcurves.data.formats.stored import Array, labels_from
-from sgdcurves.data.text import last_line_note, numbered_lines
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
+from sgdcurves.tables.cells import decimal_mark, is_missing, to_number
+from sgdcurves.tables.text import last_line_note, numbered_lines
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 

@@ -13,8 +13,8 @@ from sgdcurves import checks
 from sgdcurves.data.formats import stored
 from sgdcurves.data.formats.parts import Part
 from sgdcurves.data.formats.stored import Array
-from sgdcurves.data.text import last_line_note, numbered_lines, open_text
 from sgdcurves.errors import InputError
+from sgdcurves.tables.text import last_line_note, numbered_lines, open_text
 
 MAX_INDEX = 100_000
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdcurves import checks
-from sgdcurves.data.formats import names, stored
+from sgdcurves.data.formats import stored
 from sgdcurves.data.formats.labels import lacking, minus_one_is_no_class
 from sgdcurves.data.formats.stored import Array, Pair
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 
 class Part(NamedTuple):

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from sgdcurves import checks
-from sgdcurves.data.formats import names
 from sgdcurves.data.formats.stored import Stored
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 StoredPair = tuple[Stored, Stored]
 

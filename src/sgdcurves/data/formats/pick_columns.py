@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sgdcurves import checks
-from sgdcurves.data.formats import names
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 Kind = Literal["real", "whole", "counter", "text", "list", "split", "empty", "other"]
 

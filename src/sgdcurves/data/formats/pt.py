@@ -12,10 +12,11 @@ import ml_dtypes
 import numpy as np
 
 from sgdcurves import checks
-from sgdcurves.data.formats import names, stored
+from sgdcurves.data.formats import stored
 from sgdcurves.data.formats.inert_pickle import Call, describe
 from sgdcurves.data.formats.stored import MAX_ARRAYS, MAX_NESTING, Array, Shape, Stored
 from sgdcurves.errors import InputError
+from sgdcurves.tables import names
 
 MAX_PICKLE_BYTES = 2**28
 

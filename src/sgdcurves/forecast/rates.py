@@ -1,0 +1,185 @@
+"""A run's learning rate at every step: as it was logged, and as it is to come."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sgdcurves import checks, schedules
+from sgdcurves.arrays import Floats
+from sgdcurves.errors import InputError
+
+_STEADY = 1e-3  # rates this close are one rate, as rounded by a logger
+_FINENESS, _MOST_BENDS = 0.02, 600
+
+RateOfStep = Callable[[Any], Any]
+_SAMPLES = 1500
+_SLACK, _SLACK_OF_PEAK = 0.05, 0.01
+
+
+class Rates(NamedTuple):
+    """The rate `lr[i]` at `step[i]`. The steps rise."""
+
+    step: Floats
+    lr: Floats
+
+    def __call__(self, step: Floats | float) -> Floats:
+        return np.asarray(np.interp(step, self.step, self.lr))
+
+    def summed(self, step: Floats) -> Floats:
+        """H, the integral of the rate from the first point (Kühn et al., Eq. 18)."""
+        before = np.searchsorted(self.step, step, side="right") - 1
+        rest = (step - self.step[before]) * (self.lr[before] + self(step)) / 2
+        return running_sum(self.step, self.lr)[before] + rest
+
+    def up_to(self, step: float) -> "Rates":
+        steps = np.append(self.step[self.step < step], step)
+        return Rates(steps, self(steps))
+
+    def then(self, later: "Rates") -> "Rates":
+        """These rates, and past their end the later ones."""
+        after = later.step > self.step[-1]
+        return Rates(np.append(self.step, later.step[after]), np.append(self.lr, later.lr[after]))
+
+    @property
+    def top(self) -> int:
+        """The index at which the first rise ends."""
+        highest = np.maximum.accumulate(self.lr)
+        fallen = np.flatnonzero(self.lr < highest / 2)
+        peak = highest[fallen[0] if fallen.size else -1]
+        return int(np.argmax(self.lr >= peak * (1 - _STEADY)))
+
+    @property
+    def warmup(self) -> float:
+        """The length of the linear warm-up that loses as much summed rate as the first rise."""
+        top = self.top
+        summed = running_sum(self.step, self.lr)[top]
+        return 2 * float(self.step[top] - summed / self.lr[top]) if top else 0.0
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the rate stays put, after any warm-up in the first half of the run."""
+        top = self.top
+        early = top == 0 or self.step[top] <= self.step[-1] / 2
+        return bool(early and np.ptp(self.lr[top:]) <= 2 * _STEADY * self.lr[top])
+
+    @property
+    def shows_warmup(self) -> bool:
+        return bool(self.lr[0] < 0.9 * self.lr[self.top])
+
+    def from_start(self, warmup: float) -> "Rates":
+        """The rates from step 0, with a linear warm-up, but not on top of one that they show."""
+        warmup = min(warmup, self.step[0]) if self.shows_warmup else warmup
+        steps = np.union1d(self.step, [0.0, warmup])
+        return Rates(steps, self(steps) * (np.minimum(steps / warmup, 1) if warmup else 1))
+
+    def change(self, step: Floats) -> Floats:
+        """How far the root of the rate, as a share of its peak, has moved up and down so far."""
+        root = np.sqrt(self.lr / max(self.lr.max(), 1e-300))
+        return np.interp(step, self.step, np.append(0, np.cumsum(np.abs(np.diff(root)))))
+
+    def grid(self, wanted: Floats) -> Floats:
+        """`wanted`, and enough other steps to follow the rate from one to the next.
+
+        Between neighbours the root of the rate moves by 2% of its peak at most, unless it swings
+        more than 12 times over its whole range.
+        """
+        rates = self.up_to(float(wanted[-1]))
+        change = rates.change(rates.step)
+        levels = np.arange(0, change[-1], max(_FINENESS, change[-1] / _MOST_BENDS))
+        bends = rates.step
+        if bends.size > _MOST_BENDS:
+            crossed = np.searchsorted(change, levels, side="right")
+            even = np.linspace(0, bends.size - 1, _MOST_BENDS // 4).astype(int)
+            bends = bends[np.concatenate([crossed - 1, crossed, even])]
+        # The summed rate stalls as the rate nears zero, so the last stretch needs finer steps.
+        stops = np.flatnonzero(rates.lr[1:] < rates.lr[:-1] / 4)[: _MOST_BENDS // 10]
+        near = rates.step[stops + 1] - np.outer(0.5 ** np.arange(1, 9), np.diff(rates.step)[stops])
+        parts = wanted, bends, np.interp(levels, change, rates.step), near.ravel()
+        return np.unique(np.concatenate(parts))
+
+
+def running_sum(step: Floats, lr: Floats) -> Floats:
+    """The integral up to each step, along the last axis."""
+    areas = np.diff(step) * (lr[..., 1:] + lr[..., :-1]) / 2
+    return np.concatenate([np.zeros_like(lr[..., :1]), np.cumsum(areas, axis=-1)], axis=-1)
+
+
+def checked_schedule(schedule: Any) -> RateOfStep:
+    if isinstance(schedule, numbers.Real):
+        return schedules.Constant(checks.number("schedule", schedule, most=schedules.MAX_RATE))
+    if not callable(schedule):
+        raise InputError(
+            "schedule must be a number, one of sgdcurves.schedules or a function of the step; "
+            f"not {checks.shown(schedule)}"
+        )
+    return schedule
+
+
+def end_of(schedule: RateOfStep) -> float:
+    """The last step at which a schedule is known to bend, or 0."""
+    if isinstance(schedule, schedules.Table):
+        return schedule.alpha[-1]
+    return max(getattr(schedule, "breakpoints", ()), default=0.0)
+
+
+def sampled(schedule: RateOfStep, last: float, until: float) -> Rates:
+    """The schedule up to `until`. A table says nothing of the steps before its first."""
+    if isinstance(schedule, schedules.Table):
+        table = Rates(np.array(schedule.alpha), np.array(schedule.lr))
+        steps = np.union1d(table.step[table.step < until], [last, until])
+        steps = steps[steps >= min(table.step[0], last)]
+        return Rates(steps, table(steps))
+    bends = np.array(getattr(schedule, "breakpoints", ()))
+    parts = [bends, bends * (1 - 1e-9), np.geomspace(last / 1e4, until, _SAMPLES)]
+    parts += [np.linspace(0, last, _SAMPLES), np.linspace(last, until, _SAMPLES)]
+    steps = np.unique(np.concatenate(parts))
+    steps = steps[steps <= until]
+    return checked_rates(Rates(steps, _values(schedule, steps)), "the schedule", "correct it")
+
+
+def contradiction(logged: Rates, planned: Rates) -> str | None:
+    """Where a schedule is not the one that was logged, in words. A warm-up may be left out."""
+    step, lr = (part[logged.top :] for part in logged)
+    # Loggers differ on whether a rate belongs to the step before or after, or is a mean.
+    spacing = np.minimum(np.gradient(step), 0.02 * step[-1]) if step.size > 1 else 0 * step
+    near = np.array([planned(step - spacing), planned(step), planned(step + spacing)])
+    slack = _SLACK * lr + _SLACK_OF_PEAK * logged.lr.max()
+    beyond = np.maximum(near.min(axis=0) - lr, lr - near.max(axis=0)) - slack
+    beyond[step < planned.step[0]] = 0
+    if beyond.max() <= 0:
+        return None
+    worst = beyond.argmax()
+    return f"at step {step[worst]:g} it gives {near[1, worst]:.4g}, and the log has {lr[worst]:.4g}"
+
+
+def joined(logged: Rates, planned: Rates) -> Rates:
+    """The logged rates, with the planned ones before and after them."""
+    before = planned.step < logged.step[0]
+    if logged.shows_warmup or not before.any():
+        return logged.then(planned)
+    return Rates(planned.step[before], planned.lr[before]).then(logged).then(planned)
+
+
+def _values(schedule: RateOfStep, steps: Floats) -> Floats:
+    if isinstance(schedule, schedules.Schedule):
+        return schedule(steps)
+    values = [schedule(step) for step in steps.tolist()]
+    try:
+        return np.array([float(value) for value in values])
+    except (TypeError, ValueError):
+        raise InputError(
+            f"schedule must return one number for a step, not {checks.shown(values[0])}"
+        ) from None
+
+
+def checked_rates(rates: Rates, what: str, fix: str) -> Rates:
+    for index in np.flatnonzero(~((rates.lr >= 0) & (rates.lr <= _LARGEST))):
+        kind = "negative" if rates.lr[index] < 0 else "not a usable number"
+        raise InputError(
+            f"{what} is {kind} at step {rates.step[index]:g} ({rates.lr[index]:g}); {fix}"
+        )
+    if rates.lr.max() < SMALLEST:
+        raise InputError(f"{what} is zero throughout, so nothing is learned; {fix}")
+    return rates
