@@ -52,7 +52,7 @@ def unbroken(until, checkpoint):
 
     for owner, name in (Checkpoint, "tend"), (Checkpoint, "finish"):
         timed(owner, name)
-    for engine in registry.ENGINES.values():
+    for engine in (listing.load() for listing in registry.ENGINES.values()):
         timed(engine, "state")
     began = time.process_time()
     runs = sg.simulate(MODEL, SGD, until, seeds=4, threads=1, checkpoint=checkpoint)

@@ -22,7 +22,7 @@ from test_logs import FORMS
 from test_printed_logs import STYLES, printed
 
 import sgdcurves as sg
-from sgdcurves.data.readers import read_parts
+from sgdcurves.heads.files.readers import read_parts
 
 PIECES = [
     *"\n\r\t ,;:=|\"'#[](){}/.-+%e0\0\x1bµ█٣",

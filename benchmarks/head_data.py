@@ -29,7 +29,7 @@ def digits():
 @cache
 def fashion():
     """The 60,000 training images, and then the 10,000 test images."""
-    from sgdcurves.data.readers import read_parts
+    from sgdcurves.heads.files.readers import read_parts
 
     x, y = map(np.concatenate, zip(*read_parts(FASHION_MNIST), strict=True))
     return x / np.float32(255), y

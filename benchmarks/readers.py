@@ -24,8 +24,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from sgdcurves.data.formats.feature_file import write_feature_file
-from sgdcurves.data.readers import read_features
+from sgdcurves.heads.files.feature_file import write_feature_file
+from sgdcurves.heads.files.readers import read_features
 
 COLUMNS, BLOCK_ROWS = 768, 1000
 BLOCK = np.random.default_rng(0).standard_normal((BLOCK_ROWS, COLUMNS), np.float32)

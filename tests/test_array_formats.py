@@ -28,9 +28,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import sgdcurves as sg
-from sgdcurves.data.formats import feature_file, stored
-from sgdcurves.data.formats.inert_pickle import describe
-from sgdcurves.data.readers import read_parts
+from sgdcurves.heads.files import feature_file, stored
+from sgdcurves.heads.files.pt import describe
+from sgdcurves.heads.files.readers import read_parts
 
 
 class MakesAFolder:

@@ -12,10 +12,10 @@ import pytest
 from feature_files import extra, idx_bytes
 
 import sgdcurves as sg
-from sgdcurves.data.embedding import decoding, journal, run
-from sgdcurves.data.embedding.image_encoder import ImageEncoder
-from sgdcurves.data.embedding.image_sources import find_images
-from sgdcurves.data.readers import read_parts
+from sgdcurves.heads.embedding import examples, run
+from sgdcurves.heads.embedding.encoders import ImageEncoder
+from sgdcurves.heads.embedding.images import find_images
+from sgdcurves.heads.files.readers import read_parts
 
 SERVED_MODEL = "facebook/dinov2-small"
 STOPS = KeyboardInterrupt, SystemExit  # cyclopts may turn the first into the second
@@ -214,7 +214,7 @@ def test_a_missing_extra_names_its_install_command(command, monkeypatch):
 def test_images_are_decoded_as_a_viewer_shows_them(pillow, tmp_path):
     def decoded(image, name, **options):
         image.save(tmp_path / name, **options)
-        return decoding.from_file(tmp_path / name)
+        return examples.from_file(tmp_path / name)
 
     deep = pillow.fromarray(np.full((2, 2), 0x8000, np.uint16))
     assert decoded(deep, "deep.png").getpixel((0, 0)) == (128, 128, 128)
@@ -222,7 +222,7 @@ def test_images_are_decoded_as_a_viewer_shows_them(pillow, tmp_path):
     turned = pillow.Exif()
     turned[0x0112] = 6
     assert decoded(pillow.new("CMYK", (4, 2)), "turned.jpg", exif=turned).size == (2, 4)
-    with pytest.raises(decoding.UnreadableError, match="over 100 times"):
+    with pytest.raises(examples.UnreadableError, match="over 100 times"):
         decoded(pillow.new("L", (1, 500)), "strip.png")
 
 
@@ -298,16 +298,14 @@ def test_a_patch_is_not_taken_for_a_cls_token(transformers, tiny, pillow):
 
 
 def test_no_row_is_mapped_when_the_journal_is_removed(command, encoder, photos, monkeypatch):
-    mapped, rows, alive = [], journal.Journal.rows, []
+    mapped, rows, alive = [], run.Journal.rows, []
 
     def watched(self):
         mapped.append(weakref.ref(array := rows(self)))
         return array
 
-    monkeypatch.setattr(journal.Journal, "rows", watched)
-    monkeypatch.setattr(
-        journal.shutil, "rmtree", lambda *_, **__: alive.extend(m() for m in mapped)
-    )
+    monkeypatch.setattr(run.Journal, "rows", watched)
+    monkeypatch.setattr(run.shutil, "rmtree", lambda *_, **__: alive.extend(m() for m in mapped))
     assert command("embed", photos).status == 0
     assert alive == [None]
 

@@ -9,9 +9,9 @@ import pytest
 from feature_files import extra
 
 import sgdcurves as sg
-from sgdcurves.data.embedding.run import TEXT_MODEL
-from sgdcurves.data.embedding.text_encoder import TextEncoder
-from sgdcurves.data.readers import read_parts, read_rows
+from sgdcurves.heads.embedding.encoders import TextEncoder
+from sgdcurves.heads.embedding.run import TEXT_MODEL
+from sgdcurves.heads.files.readers import read_parts, read_rows
 
 TEXTS = ["b c a b c", "a", "c c", "", "a b c"]
 BY_HAND = {

@@ -12,8 +12,8 @@ from feature_files import WORDS, WRITERS, X, Y, assert_reads, assert_refused, ex
 import sgdcurves as sg
 from sgdcurves.cli.arrays import parse_matrix
 from sgdcurves.cli.data_flags import DataFlags
-from sgdcurves.data.labelled import checked
-from sgdcurves.data.readers import read_parts
+from sgdcurves.heads.files.readers import read_parts
+from sgdcurves.heads.labelled import checked
 from sgdcurves.tables import reader
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

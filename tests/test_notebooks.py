@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 import sgdcurves as sg
-from sgdcurves.analysis.diagnose import Diagnosis
+from sgdcurves.features.diagnose import Diagnosis
 from sgdcurves.planning.result import Candidate, Plan
 
 

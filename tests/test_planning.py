@@ -73,7 +73,7 @@ def test_the_search_finds_the_horizon_even_near_a_floor(exponent, floor, log_hor
 )
 def test_an_exported_schedule_reads_back(lr, tmp_path):
     sgd, path = sg.SGD(lr, batch=4), tmp_path / "schedule.csv"
-    path.write_text(schedule_csv(sgd, 1e4, dim=500))
+    path.write_text(schedule_csv(sgd, 1e4, sg.Softmax(3, 500).units))
     alpha = np.geomspace(1e-3, 9.9e3, 5000)
     np.testing.assert_allclose(parse_rate(str(path))(alpha), sgd.schedule(alpha), rtol=2e-3)
     table = pd.read_csv(path)

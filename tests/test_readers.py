@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sgdcurves as sg
-from sgdcurves.data.formats import stored
-from sgdcurves.data.readers import read_parts
+from sgdcurves.heads.files import stored
+from sgdcurves.heads.files.readers import read_parts
 
 MAPPED_IN_PLACE = {
     *("npy", "idx", "plain.npz", "fortran.npz", "f32.safetensors", "f32.pt", "plain.h5")

@@ -95,7 +95,7 @@ def test_a_stored_checkpoint_goes_on(name, tmp_path, monkeypatch):
     if name == "custom" and sys.version_info[:2] != (3, 11):
         pytest.skip("a rule's fingerprint holds its bytecode, which is Python 3.11's here")
     case = json.loads((CHECKPOINTS / "expected.json").read_text("utf-8"))[name]
-    for engine in registry.ENGINES.values():
+    for engine in (listing.load() for listing in registry.ENGINES.values()):
         monkeypatch.setattr(engine, "first_state", lambda *_: pytest.fail("a run began again"))
     path = shutil.copy(CHECKPOINTS / f"{name}.npz", tmp_path)
     options = {"at": case["at"], "seeds": 2, "engine": case["engine"], "checkpoint": path}

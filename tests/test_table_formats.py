@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 from sklearn.datasets import dump_svmlight_file, load_digits
 
 import sgdcurves as sg
-from sgdcurves.data.readers import read_parts
+from sgdcurves.heads.files.readers import read_parts
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

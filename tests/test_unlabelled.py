@@ -6,8 +6,8 @@ import pytest
 from feature_files import WRITERS, X, extra, frame, written
 
 import sgdcurves as sg
-from sgdcurves.data.readers import read_rows
-from sgdcurves.data.texts import read_texts
+from sgdcurves.heads.embedding.texts import read_texts
+from sgdcurves.heads.files.readers import read_rows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

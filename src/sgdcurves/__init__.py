@@ -10,17 +10,17 @@ from sgdcurves.version import __version__
 
 if TYPE_CHECKING:
     from sgdcurves import schedules
-    from sgdcurves.analysis.diagnose import diagnose
-    from sgdcurves.analysis.probe import probe
-    from sgdcurves.data.readers import read_features
     from sgdcurves.errors import InputError, Interrupted, UnsupportedError
+    from sgdcurves.features.diagnose import diagnose
+    from sgdcurves.features.model import Features
     from sgdcurves.forecast.fit import fit
     from sgdcurves.forecast.logs.read import read_log
+    from sgdcurves.heads.files.readers import read_features
     from sgdcurves.heads.head import Head
+    from sgdcurves.heads.probe import probe
     from sgdcurves.models.committee.model import Committee
     from sgdcurves.models.committee.phases import phase
     from sgdcurves.models.custom.model import Custom
-    from sgdcurves.models.features.model import Features
     from sgdcurves.models.inputs.mixture import Mixture
     from sgdcurves.models.inputs.spectrum import power_spectrum
     from sgdcurves.models.overlaps import Overlaps
@@ -78,7 +78,7 @@ _HOMES = {
     "Adam": "optimizer.adam",
     "Committee": "models.committee.model",
     "Custom": "models.custom.model",
-    "Features": "models.features.model",
+    "Features": "features.model",
     "Head": "heads.head",
     "InputError": "errors",
     "Interrupted": "errors",
@@ -90,7 +90,7 @@ _HOMES = {
     "UnsupportedError": "errors",
     "asymptote": "questions.asymptote",
     "compare": "questions.compare",
-    "diagnose": "analysis.diagnose",
+    "diagnose": "features.diagnose",
     "fit": "forecast.fit",
     "gap_profile": "questions.gap_profile",
     "load": "results.storage",
@@ -98,8 +98,8 @@ _HOMES = {
     "plan": "planning.plan",
     "plot": "plot",
     "power_spectrum": "models.inputs.spectrum",
-    "probe": "analysis.probe",
-    "read_features": "data.readers",
+    "probe": "heads.probe",
+    "read_features": "heads.files.readers",
     "read_log": "forecast.logs.read",
     "save": "results.storage",
     "simulate": "questions.simulate",

@@ -38,10 +38,10 @@ def plot(
     """
     if len(results) == 1 and not isinstance(results[0], xr.Dataset):
         # These take a second to import, which a curve need not wait for.
-        from sgdcurves.analysis.probing.result import Probe
         from sgdcurves.forecast.fit import Fit
         from sgdcurves.forecast.plots import plot_fit
-        from sgdcurves.plots.probe import plot_probe
+        from sgdcurves.heads.plot import plot_probe
+        from sgdcurves.heads.probe import Probe
 
         if isinstance(results[0], Fit):
             return plot_fit(results[0])

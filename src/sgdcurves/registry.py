@@ -6,7 +6,7 @@ line here, and is imported on first use.
 
 from collections.abc import Iterator, MutableMapping
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -17,10 +17,7 @@ class Kinds(MutableMapping[str, Any]):
 
     def __getitem__(self, kind: str) -> Any:
         entry = self._entries[kind]
-        if not isinstance(entry, str):
-            return entry
-        module, name = entry.split(":")
-        return getattr(import_module(f"sgdcurves.{module}"), name)
+        return _imported(entry) if isinstance(entry, str) else entry
 
     def __setitem__(self, kind: str, entry: Any) -> None:
         self._entries[kind] = entry
@@ -48,17 +45,37 @@ MODELS = Kinds(
     perceptron="models.perceptron:Perceptron",
     committee="models.committee.model:Committee",
     custom="models.custom.model:Custom",
-    features="models.features.model:Features",
+    features="features.model:Features",
 )
 OPTIMIZERS = Kinds(sgd="optimizer.sgd:SGD", adam="optimizer.adam:Adam")
 INPUTS = Kinds(mixture="models.inputs.mixture:Mixture")
-PLANNERS = Kinds(trials="planning.features:plan_features")
-ENGINES = Kinds(
-    chain="engines.overlaps:OverlapEngine",
-    window="engines.weights:WindowEngine",
-    weights="engines.weights:WeightEngine",
-    rows="engines.rows:RowEngine",
-    cuda_threads="engines.cuda.threads:ThreadEngine",
-    cuda_weights="engines.cuda.wide:GaussianEngine",
-    cuda_rows="engines.cuda.wide:StoredEngine",
-)
+PLANNERS = Kinds(trials="features.planning:plan_features")
+
+
+class Listing(NamedTuple):
+    """An engine, as far as it must be known without importing it."""
+
+    home: str
+    name: str  # as `engine=` asks for it
+    device: str = "cpu"
+    takes_rows: bool = False  # stored ones, in place of Gaussian inputs
+
+    def load(self) -> Any:
+        return _imported(self.home)
+
+
+# By the form that a saved state records. Engines of one name have the same law.
+ENGINES = {
+    "chain": Listing("engines.overlaps:OverlapEngine", "overlaps"),
+    "window": Listing("engines.weights:WindowEngine", "overlaps"),
+    "weights": Listing("engines.weights:WeightEngine", "weights"),
+    "rows": Listing("features.engine:RowEngine", "weights", takes_rows=True),
+    "cuda_threads": Listing("engines.cuda.threads:ThreadEngine", "overlaps", "cuda"),
+    "cuda_weights": Listing("engines.cuda.wide:GaussianEngine", "weights", "cuda"),
+    "cuda_rows": Listing("features.cuda:StoredEngine", "weights", "cuda", takes_rows=True),
+}
+
+
+def _imported(home: str) -> Any:
+    module, name = home.split(":")
+    return getattr(import_module(f"sgdcurves.{module}"), name)

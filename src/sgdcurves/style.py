@@ -8,7 +8,6 @@ import io
 import math
 import sys
 import textwrap
-from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -25,20 +24,9 @@ from matplotlib.markers import TICKDOWN, TICKLEFT, TICKRIGHT, TICKUP
 
 from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
-from sgdcurves.results.build import settings_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#8C510A")
-# Plain text, because a figure with formulas takes twice as long to save.
-ALPHA_LABEL = "α = examples / dim"
-_AXIS_LABELS = {
-    "error": "test error",
-    "loss": "test loss",
-    "v": "second layer",
-    "theta": "scalars",
-    "train_error": "training error",
-}
-_SYMBOLS = {"alignment": "D", "residual": "Δ", "v": "v", "theta": "θ"}
 _FORMATS = ("png", "pdf", "svg")
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -77,39 +65,10 @@ def own_axes(axes: Any, count: int) -> tuple[Figure, list[Axes]]:
     return targets[0].figure, targets
 
 
-def axis_label(quantity: str, symbol: str | None = None) -> str:
-    name = _AXIS_LABELS.get(quantity, literal(quantity))
-    return f"{name} {symbol or _SYMBOLS.get(quantity, '')}".strip()
-
-
 def set_title(figure: Figure, title: str) -> None:
     """A title that is wrapped to the figure's width."""
     whole = title.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
     figure.suptitle(literal(textwrap.fill(whole, int(12 * figure.get_figwidth()))), fontsize=10)
-
-
-def in_epochs(results: Sequence[Any]) -> list[Any]:
-    """The results with a coordinate `epochs`, if all are on features and none asks for α."""
-    models = [settings_of(result, "model") for result in results]
-    sizes = {model.get("train_rows") for model in models}
-    if None in sizes or any(result.attrs.get("time_axis") == "alpha" for result in results):
-        return list(results)
-    label = {"long_name": f"epochs of {sizes.pop():,} examples" if len(sizes) == 1 else "epochs"}
-    return [
-        one.assign_coords(
-            epochs=("alpha", one.alpha.values * its["dim"] / its["train_rows"], label)
-        )
-        for one, its in zip(results, models, strict=True)
-    ]
-
-
-def time_axis(result: Any) -> tuple[Any, str]:
-    """A result's times and their label: epochs or the natural time if it has them, or α."""
-    if "epochs" in result.coords:
-        return result.epochs.values, result.epochs.long_name
-    if "natural_time" not in result.coords:
-        return result.alpha.values, ALPHA_LABEL
-    return result.natural_time.values, f"natural time = {result.natural_time.long_name}"
 
 
 def plain_ticks(axis: Axis) -> None:

@@ -13,6 +13,7 @@ from plain_sgd import same_distribution
 import sgdcurves as sg
 from sgdcurves import registry
 from sgdcurves.models.softmax import measure
+from sgdcurves.questions.support import engine_names
 
 ROWS = np.random.default_rng(0).standard_normal((300, 10))
 
@@ -45,7 +46,7 @@ def pair(request):
 
 
 def engines(model, sgd):
-    return [name for name in model.support.engines if sgd.ignores_rotations or name == "weights"]
+    return [name for name in engine_names(model) if sgd.ignores_rotations or name == "weights"]
 
 
 def test_the_plugins_are_enrolled():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.data.readers import read_parts
-from sgdcurves.data.whitening import fit_projection
+from sgdcurves.heads.files.readers import read_parts
+from sgdcurves.heads.whitening import fit_projection
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,14 @@ import pytest
 
 import sgdcurves as sg
 from sgdcurves.cli import experiment
-from sgdcurves.planning.result import schedule_csv, scheduler_snippet
+from sgdcurves.data.schedule_file import scheduler_snippet
+from sgdcurves.planning.result import schedule_csv
 
 
 def test_the_scheduler_follows_the_table_and_its_checkpoint_loads(tmp_path):
     torch = pytest.importorskip("torch")
     table = tmp_path / "it's.csv"
-    table.write_text(schedule_csv(sg.SGD(sg.schedules.linear(2, 1)), 1, 20))
+    table.write_text(schedule_csv(sg.SGD(sg.schedules.linear(2, 1)), 1, sg.Softmax(3, 20).units))
     optimizer = torch.optim.SGD(torch.nn.Linear(20, 2).parameters(), lr=1.0)
     names = {"np": np, "torch": torch, "optimizer": optimizer}
     exec(scheduler_snippet(table), names)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.planning.features import plan_features
+from sgdcurves.features.planning import plan_features
 
 
 def late_runs(model, lr, until, seeds=3):

@@ -15,8 +15,8 @@ from row_reference import blobs
 
 import sgdcurves as sg
 from sgdcurves import progress
-from sgdcurves.data import chunks
-from sgdcurves.models.features import prepare, store
+from sgdcurves.features import prepare, store
+from sgdcurves.heads import chunks
 
 X, Y = blobs(1000, 20)
 

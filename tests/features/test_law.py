@@ -3,7 +3,7 @@ import pytest
 from row_reference import blobs
 
 import sgdcurves as sg
-from sgdcurves.models.features.teacher import density_at_zero
+from sgdcurves.features.teacher import density_at_zero
 from sgdcurves.models.softmax.boundary_layer import gap_density
 
 ALPHA = np.geomspace(300, 3000, 6)

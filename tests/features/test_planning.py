@@ -5,9 +5,7 @@ from hypothesis import strategies as st
 from row_reference import blobs
 
 import sgdcurves as sg
-from sgdcurves.planning.features import _verdict, plan_features
-from sgdcurves.planning.search import pattern_search
-from sgdcurves.planning.trials import validation_splits
+from sgdcurves.features.planning import _verdict, pattern_search, plan_features, validation_splits
 
 X, Y = blobs(1500, spread=2)
 

@@ -6,7 +6,7 @@ from row_reference import blobs
 from sklearn.datasets import load_digits
 
 import sgdcurves as sg
-from sgdcurves.data.whitening import fit_projection
+from sgdcurves.heads.whitening import fit_projection
 
 
 def columns(model, part="train"):

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import sgdcurves as sg
-from sgdcurves.heads import rows
+from sgdcurves.heads import loss
 
 
 def clouds(count=600, columns=12, classes=3, gap=2.5, seed=0):
@@ -125,7 +125,7 @@ def test_a_mapped_file_gives_the_same_head_and_is_not_copied(tmp_path, monkeypat
     x, y = clouds(40_000, 400)
     np.save(tmp_path / "x.npy", x := x.astype(np.float32))
     expected = sg.Head().fit(x, y).coef_
-    monkeypatch.setattr(rows, "_MOST_MAPPED_BYTES_KEPT", 0)
+    monkeypatch.setattr(loss, "_MOST_MAPPED_BYTES_KEPT", 0)
     tracemalloc.start()
     head = sg.Head().fit(np.load(tmp_path / "x.npy", mmap_mode="r"), y)
     peak = tracemalloc.get_traced_memory()[1]

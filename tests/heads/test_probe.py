@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sgdcurves as sg
-from sgdcurves.analysis.probing.curve import Point
-from sgdcurves.analysis.probing.estimate import share_of
-from sgdcurves.analysis.probing.scaling import Scaling
+from sgdcurves.heads.estimate import share_of
+from sgdcurves.heads.learning_curve import Point, Scaling
 
 
 def clouds(count, columns=40, gap=2.0, seed=0):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sgdcurves.questions.compare import before_stops, estimate, quantities_of
-from sgdcurves.results.build import settings_of
+from sgdcurves.results.build import units_of
+from sgdcurves.results.statistics import before_stops, estimate, quantities_of
 
 _MOST_TIMES = 5
 
@@ -38,7 +38,7 @@ def summary_rows(runs: xr.Dataset, predictions: Mapping[str, xr.Dataset]) -> lis
         times = alpha if "alpha" in runs[name].dims else [np.nan]
         means, stderrs = (part.values.ravel() for part in estimate(runs, name))
         columns = {"alpha": times, "measured": means, "stderr": stderrs}
-        columns |= _in_head_units(runs, np.array(times))
+        columns |= _in_epochs(runs, np.array(times))
         for source, result in predictions.items():
             expected = _expected(runs[name], result[name]) if name in result else means * np.nan
             deviation = means / np.where(expected != 0, expected, np.nan) - 1
@@ -57,13 +57,13 @@ def _expected(measured: xr.DataArray, predicted: xr.DataArray) -> Any:
     return predicted.values.ravel()
 
 
-def _in_head_units(runs: xr.Dataset, alpha: Any) -> dict[str, Any]:
-    model = settings_of(runs, "model")
-    if "train_rows" not in model:
+def _in_epochs(runs: xr.Dataset, alpha: Any) -> dict[str, Any]:
+    units = units_of(runs)
+    if not units.in_epochs:
         return {}
     points = runs[["examples", "rate"]].reindex(alpha=alpha)
-    examples, rate = points.examples.values, points.rate.values / model["dim"]
-    return {"epochs": examples / model["train_rows"], "examples": examples, "torch_lr": rate}
+    examples, rate = points.examples.values, points.rate.values / units.rate_divisor
+    return {"epochs": examples / units.rows, "examples": examples, "torch_lr": rate}
 
 
 def _with_first_overlaps(result: xr.Dataset) -> xr.Dataset:

@@ -33,7 +33,7 @@ class DataFlags:
 
     def read(self, path: Path) -> tuple[Any, Any]:
         """The training pair, and the held-out pair or share."""
-        from sgdcurves.data.readers import read_features, read_parts
+        from sgdcurves.heads.files.readers import read_features, read_parts
 
         keep = "-1" in (self.keep_classes or ())
         if self.test is not None:

@@ -51,8 +51,8 @@ def embed(
         overwrite: Start again, and replace features that are there, finished or not.
         json: Print JSON in place of the table.
     """
-    from sgdcurves.data.embedding.run import embed_files
-    from sgdcurves.data.formats.feature_file import FILE_NAME, UNFINISHED_NAME
+    from sgdcurves.heads.embedding.run import embed_files
+    from sgdcurves.heads.files.feature_file import FILE_NAME, UNFINISHED_NAME
 
     # An unfinished run beside a finished file had leave to replace it.
     claim(out, [FILE_NAME], overwrite or (out / UNFINISHED_NAME).exists())

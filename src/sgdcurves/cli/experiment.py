@@ -123,9 +123,9 @@ def _report(
             }
         )
         return
-    count, title = runs.sizes["seed"], describe([runs], head_units=True)[0]
+    count, title = runs.sizes["seed"], describe([runs], in_epochs=True)[0]
     print(f"{title}; {count} seed{'s' * (count != 1)}, {runs.engine} engine\n")
-    times = ["epochs", "examples", "torch lr"] if "train_error" in runs else ["alpha"]
+    times = ["epochs", "examples", "torch lr"] if model.units.in_epochs else ["alpha"]
     header = ["", *times, "measured", "std. error"]
     header += [title for name in predictions for title in (name, "off by")]
     print_table(header, [_cells(row, list(predictions)) for row in rows])

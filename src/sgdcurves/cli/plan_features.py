@@ -32,7 +32,7 @@ def features(
         threads: How many threads to use; by default, all cores.
     """
     import sgdcurves as sg
-    from sgdcurves.planning.result import SCRIPT_FILE, TRANSFORM_FILE
+    from sgdcurves.features.export import SCRIPT_FILE, TRANSFORM_FILE
 
     if epochs is not None and until is not None:
         raise InputError("give the budget as --epochs or as --until, not both")

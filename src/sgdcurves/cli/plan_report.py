@@ -13,9 +13,9 @@ from sgdcurves.cli.printing import print_json, print_notes, print_table
 from sgdcurves.models.base import Model
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.planning.result import Candidate, Plan
-from sgdcurves.questions.compare import estimate
 from sgdcurves.results.grid import alpha_grid
 from sgdcurves.results.labels import in_words
+from sgdcurves.results.statistics import estimate
 
 
 def report_plan(
@@ -38,9 +38,10 @@ def report_plan(
             )
         except sg.InputError as refusal:
             notes.append(f"The plan could not be simulated: {refusal}.")
-    examples, rows_in_a_pass = round(plan.until * model.dim), settings.get("train_rows")
+    units = model.units
+    examples = round(plan.until * units.examples_per_alpha)
     length = (
-        f"{examples / rows_in_a_pass:.3g} epochs" if rows_in_a_pass else f"horizon {plan.until:g}"
+        f"{plan.until / units.epoch:.3g} epochs" if units.in_epochs else f"horizon {plan.until:g}"
     )
     title = f"{in_words(settings)}; {'1 epoch' if length == '1 epochs' else length}"
 
@@ -50,7 +51,7 @@ def report_plan(
         return plot_plan(curves, plan.objective, title, check)
 
     files += write_figure(draw, output.out, "plan")
-    rows = [_row(name, entry, plan, model.dim) for name, entry in entries.items()]
+    rows = [_row(name, entry, plan, units.rate_divisor) for name, entry in entries.items()]
     notes, verified = list(dict.fromkeys(notes)), None
     if check is not None:
         mean, stderr = (part[-1].item() for part in estimate(check, plan.objective))
@@ -79,13 +80,13 @@ def _curve(model: Model, sgd: Optimizer, until: float, threads: int | None) -> x
     return sg.simulate(model, sgd, at=at[::-3][::-1], seeds=2, threads=threads, progress=True)
 
 
-def _row(name: str, entry: Candidate, plan: Plan, dim: int) -> dict[str, Any]:
+def _row(name: str, entry: Candidate, plan: Plan, rate_divisor: int) -> dict[str, Any]:
     return {
         "name": name,
         "value": entry.value,
         "stderr": entry.stderr,
         "gain": entry.value / plan.value if plan.value else np.nan,
-        "first_torch_lr": entry.sgd.schedule(0.0) / dim,
+        "first_torch_lr": entry.sgd.schedule(0.0) / rate_divisor,
         "sgd": entry.sgd.settings(),
     }
 

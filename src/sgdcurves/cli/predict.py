@@ -36,7 +36,7 @@ def predict(
     """
     from sgdcurves.atomic import write_atomically
     from sgdcurves.cli.probe import HEAD_FILE
-    from sgdcurves.data.readers import read_rows
+    from sgdcurves.heads.files.readers import read_rows
 
     if out is not None:
         claim(out.parent, [out.name], overwrite)

@@ -51,8 +51,8 @@ def probe(
         keep_classes: Use only the rows with these labels: 1,7,8.
         seed: Fixes the held-out rows.
     """
-    from sgdcurves.analysis.probing import wording
-    from sgdcurves.data.readers import feature_names
+    from sgdcurves.heads.files.readers import feature_names
+    from sgdcurves.heads.probe import summary, tables
 
     targets = tuple(map(_share, target)) if target else (_USUAL_TARGET,)
     claim(output.out, [HEAD_FILE, _REPORT_FILE, *figure_names("probe")], output.overwrite)
@@ -70,13 +70,13 @@ def probe(
         found.head.feature_names_in_ = names
     found.head.save(output.out / HEAD_FILE)
     files = [HEAD_FILE, _REPORT_FILE, *write_figure(lambda: sg.plot(found), output.out, "probe")]
-    sentences, tables = [*wording.summary(found, targets), *found.notes], wording.tables(found)
-    _write_report(output.out, path.name, sentences, tables)
+    sentences, shown = [*summary(found, targets), *found.notes], tables(found)
+    _write_report(output.out, path.name, sentences, shown)
     if output.json:
         print_json(_plain(found, targets) | {"files": [output.out / name for name in files]})
         return
     print_notes(sentences)
-    for header, cells in tables:
+    for header, cells in shown:
         print()
         print_table(header, cells)
     print(f"\nWrote to {output.out}: {', '.join(files)}")
@@ -93,7 +93,7 @@ def _share(text: str) -> float:
 def _class_weight(text: str | None, labels: Any) -> Any:
     import numpy as np
 
-    from sgdcurves.data.labelled import checked
+    from sgdcurves.heads.labelled import checked
 
     if text is None or text == "balanced":
         return text

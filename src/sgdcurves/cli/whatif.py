@@ -108,7 +108,7 @@ def _write(
     import xarray as xr
 
     from sgdcurves.atomic import write_atomically
-    from sgdcurves.planning.result import scheduler_snippet
+    from sgdcurves.data.schedule_file import scheduler_snippet
 
     curves = {name: one.curve for name, one in futures.items()}
     tables = [

@@ -1,5 +1,6 @@
 """A schedule in a CSV file with the columns alpha and lr."""
 
+import os
 import warnings
 from pathlib import Path
 
@@ -25,3 +26,21 @@ def read_schedule(path: Path) -> schedules.Schedule:
         return schedules.table(*points)
     except InputError as error:
         raise InputError(f"in {path}, {error}") from None
+
+
+def scheduler_snippet(path: str | os.PathLike[str], column: str = "torch_lr") -> str:
+    """PyTorch code that gives an `optimizer` the rates in a CSV file with a column `step`.
+
+    `LambdaLR` multiplies the optimiser's own rate, which must therefore be 1. The factor is a
+    plain `float`, because a checkpoint that holds NumPy's does not load with `weights_only`.
+    """
+    return scheduler_code(repr(os.fspath(path)), column)
+
+
+def scheduler_code(path_as_code: str, column: str) -> str:
+    return (
+        f'table = np.genfromtxt({path_as_code}, delimiter=",", names=True, ndmin=1)\n'
+        "scheduler = torch.optim.lr_scheduler.LambdaLR(\n"
+        f'    optimizer, lambda step: float(np.interp(step, table["step"], table["{column}"]))\n'
+        ")\n"
+    )

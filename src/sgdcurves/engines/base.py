@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdcurves import registry
 from sgdcurves.arrays import Floats
 from sgdcurves.engines.state import RunState
 from sgdcurves.kernels.rates import Rate
@@ -32,13 +33,18 @@ class Engine(ABC, Generic[Trained]):
     """A group of runs that advance together on one thread."""
 
     form: ClassVar[str]  # its name in the registry, and in a saved state
-    name: ClassVar[str]  # to users
+    name: ClassVar[str]  # as results record it
     most_runs: ClassVar[int] = 1
     note: ClassVar[str] = ""  # for the result
     tolerance: ClassVar[float | None] = None  # of an engine that iterates
 
     clocks: NDArray[np.int64]  # as in `RunState`; they move while the runs advance
     ended: NDArray[np.bool_]  # a run that diverges is marked here, and a marked run stands still
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if listing := registry.ENGINES.get(vars(cls).get("form", "")):
+            cls.name = listing.name if listing.device == "cpu" else listing.device
 
     @abstractmethod
     def __init__(self, learner: Trained, seeds: list[int], states: Sequence[RunState]) -> None:
@@ -82,6 +88,14 @@ class Engine(ABC, Generic[Trained]):
     @staticmethod
     def objection(learner: Trained) -> str | None:
         """Why this engine cannot train the learner, if it cannot."""
+        return None
+
+    @staticmethod
+    def approximation(learner: Trained) -> str | None:
+        """How its runs of this learner would depart from the law of explicit SGD, if they would.
+
+        The result then says so, and under `skip=False` the engine runs only when it is named.
+        """
         return None
 
 

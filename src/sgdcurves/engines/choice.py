@@ -13,27 +13,24 @@ from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.models.base import Trainable
 
 TOLERANCE = 1e-3
-# For each form of engine on a CPU: what users call it, and the form that has its job on a GPU.
-_COUNTERPARTS = {
-    "chain": ("overlaps", "cuda_threads"),
-    "weights": ("weights", "cuda_weights"),
-    "rows": ("weights", "cuda_rows"),
-}
 
 
-def choose_engine(name: str, learner: Trainable, until: float) -> type[Engine[Any]]:
+def choose_engine(
+    name: str, learner: Trainable, until: float, exact: bool = False, fix: str = "use engine auto"
+) -> type[Engine[Any]]:
     """The cheapest engine with this name or form, or of all for "auto".
 
-    Seeds and threads play no part.
+    With `exact`, "auto" takes none that would approximate. Seeds and threads play no part.
     """
-    engines: list[type[Engine[Any]]] = [registry.ENGINES[form] for form in learner.engines]
-    named = [engine for engine in engines if name in ("auto", engine.name, engine.form)]
+    named = _engines(name, learner, "cpu")
+    if exact and name == "auto":
+        named = [engine for engine in named if engine.approximation(learner) is None]
     able = [engine for engine in named if engine.objection(learner) is None]
     if not able:
         refuser = named[-1] if name == "auto" else named[0]
-        objection = refuser.objection(learner)
-        other = "" if name == "auto" or refuser is engines[-1] else "; use engine auto"
-        raise UnsupportedError(f"the {refuser.name} engine cannot run this: {objection}{other}")
+        others = any(not one.objection(learner) for one in _engines("auto", learner, "cpu"))
+        cause = f"the {refuser.name} engine cannot run this: {refuser.objection(learner)}"
+        raise UnsupportedError(f"{cause}; {fix}" if others else cause)
     return min(able, key=lambda engine: cumulative_seconds(engine, learner, until).seconds[-1])
 
 
@@ -52,9 +49,10 @@ class Cost(NamedTuple):
 
 
 def cumulative_seconds(engine: type[Engine[Any]], learner: Trainable, until: float) -> Cost:
-    alpha = np.append(0.0, np.geomspace(1e-6, 1, 60) * max(until, 1 / learner.dim))
+    per_alpha = learner.units.examples_per_alpha
+    alpha = np.append(0.0, np.geomspace(1e-6, 1, 60) * max(until, 1 / per_alpha))
     middles = (alpha[1:] + alpha[:-1]) / 2
-    seconds = engine.nanoseconds(learner, middles) * 1e-9 * np.diff(alpha) * learner.dim
+    seconds = engine.nanoseconds(learner, middles) * 1e-9 * np.diff(alpha) * per_alpha
     return Cost(alpha, np.append(0.0, np.cumsum(seconds)))
 
 
@@ -77,13 +75,12 @@ def checked_gpu(device: Any, tolerance: Any, runs: int) -> Gpu | None:
 
 def choose_on_gpu(name: str, learner: Trainable, until: float, gpu: Gpu) -> type[Engine[Any]]:
     """The engine with this name or form that would end all the runs first."""
-    pairs = [_COUNTERPARTS[form] for form in learner.engines if form in _COUNTERPARTS]
-    named = [registry.ENGINES[pair[1]] for pair in pairs if name in ("auto", *pair)]
+    named = _engines(name, learner, "cuda")
     objections = [engine.objection(learner) for engine in named]
     able = [engine for engine, objection in zip(named, objections, strict=True) if not objection]
     if not able:
         causes = ", and ".join(dict.fromkeys(objections)) or "it has no engine for this model"
-        other = " or engine auto" if len(named) < len(pairs) else ""
+        other = " or engine auto" if len(named) < len(_engines("auto", learner, "cuda")) else ""
         raise UnsupportedError(f'device "cuda" cannot run this: {causes}; use device "cpu"{other}')
 
     def seconds(engine: type[Engine[Any]]) -> float:
@@ -97,7 +94,7 @@ def choose_on_gpu(name: str, learner: Trainable, until: float, gpu: Gpu) -> type
 
 def check_same_device(form: str, gpu: Gpu | None) -> None:
     """Refuse to go on from the state of an engine on the other device."""
-    if form.startswith("cuda") != bool(gpu):
+    if (registry.ENGINES[form].device == "cuda") != bool(gpu):
         own = "cpu" if gpu else "cuda"
         raise InputError(f'start was run on device "{own}", and goes on only there; use that')
 
@@ -106,3 +103,12 @@ def check_same_device(form: str, gpu: Gpu | None) -> None:
 def _with_tolerance(engine: type[Engine[Any]], tolerance: float) -> type[Engine[Any]]:
     note = f"On the GPU, each run took windows of examples, to a tolerance of {tolerance:g}."
     return type(engine.__name__, (engine,), {"tolerance": tolerance, "note": note})
+
+
+def _engines(name: str, learner: Trainable, device: str) -> list[type[Engine[Any]]]:
+    return [
+        one.load()
+        for form, one in registry.ENGINES.items()
+        if (one.device, one.takes_rows) == (device, learner.takes_rows)
+        and name in ("auto", one.name, form)
+    ]

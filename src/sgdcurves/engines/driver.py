@@ -19,6 +19,7 @@ from sgdcurves.models.base import Curves, Model, stacked
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.progress import Progress
 from sgdcurves.schedules import pieces
+from sgdcurves.units import Units
 
 _SECONDS_PER_MEASUREMENT = 3e-4  # roughly; it weighs short jobs against long ones
 # A group hands in what it has about this often, so Ctrl-C loses no more.
@@ -105,20 +106,20 @@ def group_size(engine: type[Engine[Any]], runs: int, threads: int) -> int:
 def follow(model: Model, job: Job, log: Logbook, halt: Halt) -> None:
     """Take a job's runs to their last point, unless `halt` is set first."""
     names, seeds, sgds, traces = map(list, zip(*job.lanes, strict=True))
-    learner, dim = model.learner(sgds[0], job.skip), model.dim
+    learner, per_alpha = model.learner(sgds[0], job.skip), model.units.examples_per_alpha
     states = [
         lane.earlier.state or job.engine.first_state(learner, lane.seed) for lane in job.lanes
     ]
     group, origin = job.engine(learner, seeds, states), states[0].origin
     del states
-    route = route_of(sgds, dim, job.examples[traces[0].points :], origin)
+    route = route_of(sgds, model.units, job.examples[traces[0].points :], origin)
     route = route.part(int(np.argmax(route.measured | (route.stops > group.clocks.min()))))
     watcher = job.stop and Watcher(job.stop, group, learner, seeds)
     going = list(range(len(seeds)))
     while going:
         clock = int(group.clocks[going].min())
-        log.alpha = (origin + clock) / dim
-        ahead = job.cost.reached(log.alpha, _SECONDS_PER_SLICE / len(seeds)) * dim - origin
+        log.alpha = (origin + clock) / per_alpha
+        ahead = job.cost.reached(log.alpha, _SECONDS_PER_SLICE / len(seeds)) * per_alpha - origin
         pause = next_look(clock) if watcher else int(min(max(ahead, clock + 1), 2**62))
         legs = route.part(0, 1) if watcher else route
         done, found = group.advance(legs, Pause(pause), halt)
@@ -166,7 +167,9 @@ def run_jobs(
     def take(index: int, halt: Halt) -> None:
         model, job = tasks[index]
         earlier = job.lanes[0].earlier.state
-        begun[index] = job.cost.up_to(earlier.examples / model.dim if earlier else 0.0)
+        begun[index] = job.cost.up_to(
+            earlier.examples / model.units.examples_per_alpha if earlier else 0.0
+        )
         run(model, job, logs[index], halt)
         del begun[index]
         shares[index] = 1.0
@@ -190,15 +193,20 @@ class Leg(NamedTuple):
     measured: bool
 
 
-def legs(sgd: Optimizer, dim: int, examples: NDArray[np.int64], origin: int = 0) -> Iterator[Leg]:
+def legs(
+    sgd: Optimizer, units: Units, examples: NDArray[np.int64], origin: int = 0
+) -> Iterator[Leg]:
     """The legs, by a clock that was zero at example `origin`.
 
-    A step whose first example is number n, counted from zero, has the rate η(n/dim). Every stop
+    A step whose first example is number n, counted from zero, has the rate at α(n). Every stop
     is a whole number of batches.
     """
     stops = (examples - origin).tolist()[::-1]
     for piece in pieces(sgd.schedule):
-        rate, end = rate_of(piece, dim), _first_step_from(piece.end, dim, sgd.batch, origin)
+        rate, end = (
+            rate_of(piece, units),
+            _first_step_from(piece.end, units.examples_per_alpha, sgd.batch, origin),
+        )
         rate = rate._replace(origin=rate.origin - origin)
         while stops and stops[-1] <= end:
             yield Leg(rate, stops.pop(), True)
@@ -208,19 +216,19 @@ def legs(sgd: Optimizer, dim: int, examples: NDArray[np.int64], origin: int = 0)
 
 
 def route_of(
-    sgds: Sequence[Optimizer], dim: int, examples: NDArray[np.int64], origin: int
+    sgds: Sequence[Optimizer], units: Units, examples: NDArray[np.int64], origin: int
 ) -> Route:
     """The route of a group whose optimisers differ in their rates, but not in their stops."""
     rates = {}
     for sgd in {id(sgd): sgd for sgd in sgds}.values():
-        own, stops, measured = zip(*legs(sgd, dim, examples, origin), strict=True)
+        own, stops, measured = zip(*legs(sgd, units, examples, origin), strict=True)
         rates[id(sgd)] = np.array(own, dtype=np.float64)
     abreast = np.stack([rates[id(sgd)] for sgd in sgds], axis=1)
     return Route(abreast, np.array(stops, dtype=np.int64), np.array(measured))
 
 
-def _first_step_from(alpha: float, dim: int, batch: int, origin: int) -> float:
-    if alpha * dim > 2**62:
+def _first_step_from(alpha: float, per_alpha: int, batch: int, origin: int) -> float:
+    if alpha * per_alpha > 2**62:
         return math.inf
-    nearest = batch * round((alpha * dim - origin) / batch)
-    return nearest if (origin + nearest) / dim >= alpha else nearest + batch
+    nearest = batch * round((alpha * per_alpha - origin) / batch)
+    return nearest if (origin + nearest) / per_alpha >= alpha else nearest + batch

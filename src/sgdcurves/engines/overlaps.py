@@ -22,7 +22,6 @@ _MOST_LEGS, _MOST_NUMBERS = 100, 2**17
 
 class OverlapEngine(Engine[Learner]):
     form = "chain"
-    name = "overlaps"
     most_runs = WIDTH
 
     def __init__(self, learner: Learner, seeds: list[int], states: Sequence[RunState]) -> None:

@@ -21,7 +21,7 @@ from sgdcurves.models.base import Learner, Measurement, State, only_point
 
 
 class WeightEngine(OneRunEngine[Learner]):
-    form = name = "weights"
+    form = "weights"
 
     def __init__(self, learner: Learner, seeds: list[int], states: Sequence[RunState]) -> None:
         self._learner, (self._seed,), (state,) = learner, seeds, states
@@ -154,7 +154,6 @@ def step_nanoseconds(learner: Learner, alpha: Floats, columns: float) -> Floats:
 
 class WindowEngine(WeightEngine):
     form = "window"
-    name = OverlapEngine.name  # to users, it is the same chain at a cost that ignores dim
 
     def _new_window(self, state: RunState) -> Window:
         window = new_window(self._learner.dim, _rows(self._learner), self._learner.teachers)

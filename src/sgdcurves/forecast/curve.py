@@ -10,16 +10,14 @@ from scipy.ndimage import median_filter, percentile_filter
 
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.rates import Rates, checked_rates
-from sgdcurves.questions.compare import mean_and_stderr
+from sgdcurves.forecast.rates import LARGEST, SMALLEST, Rates, checked_rates
+from sgdcurves.results.statistics import mean_and_stderr
 
-_LARGEST = 1e30
 _NO_RATE = "name the right column with --lr-column, or fit without a rate with --lr-column none"
 
 FEWEST_POINTS = 8
 LATE = math.log(3)  # the stretch of time that counts as the end of the curve
 _BINS_PER_DECADE, _FEWEST_BINS, _FEWEST_FOR_A_SLOPE = 20, 24, 5
-SMALLEST = 1e-30
 _LEAST_SPIKE = 0.2
 
 _DEVIATIONS = 7.0
@@ -103,9 +101,9 @@ def _check_range(steps: Floats, values: Floats) -> None:
         )
     if values.max() < SMALLEST**3:
         raise InputError("the curve is zero throughout, so there is nothing to forecast")
-    if values.max() > _LARGEST or steps[0] < SMALLEST or steps[-1] > _LARGEST:
+    if values.max() > LARGEST or steps[0] < SMALLEST or steps[-1] > LARGEST:
         raise InputError(
-            f"the curve's steps or values pass the limits of {SMALLEST:g} and {_LARGEST:g}; "
+            f"the curve's steps or values pass the limits of {SMALLEST:g} and {LARGEST:g}; "
             "rescale them, or leave out the part where the run diverged"
         )
     if steps[-1] < 1.01 * steps[0]:

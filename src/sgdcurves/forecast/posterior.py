@@ -14,8 +14,8 @@ import xarray as xr
 from scipy.optimize import least_squares
 
 from sgdcurves.arrays import Floats
-from sgdcurves.forecast.curve import FEWEST_POINTS, SMALLEST, roughness, spikes
-from sgdcurves.forecast.rates import Rates
+from sgdcurves.forecast.curve import FEWEST_POINTS, roughness, spikes
+from sgdcurves.forecast.rates import SMALLEST, Rates
 from sgdcurves.forecast.schedule_law import (
     FOR_ERRORS,
     FOR_LOSSES,

@@ -16,6 +16,7 @@ _FINENESS, _MOST_BENDS = 0.02, 600
 RateOfStep = Callable[[Any], Any]
 _SAMPLES = 1500
 _SLACK, _SLACK_OF_PEAK = 0.05, 0.01
+SMALLEST, LARGEST = 1e-30, 1e30
 
 
 class Rates(NamedTuple):
@@ -175,7 +176,7 @@ def _values(schedule: RateOfStep, steps: Floats) -> Floats:
 
 
 def checked_rates(rates: Rates, what: str, fix: str) -> Rates:
-    for index in np.flatnonzero(~((rates.lr >= 0) & (rates.lr <= _LARGEST))):
+    for index in np.flatnonzero(~((rates.lr >= 0) & (rates.lr <= LARGEST))):
         kind = "negative" if rates.lr[index] < 0 else "not a usable number"
         raise InputError(
             f"{what} is {kind} at step {rates.step[index]:g} ({rates.lr[index]:g}); {fix}"

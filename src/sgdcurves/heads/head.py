@@ -1,14 +1,17 @@
-"""The classifier that users see."""
+"""The classifier that users see, and its file: safetensors, with the labels in the metadata."""
 
+import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -16,17 +19,39 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
-from sgdcurves.data.chunks import Indices
-from sgdcurves.data.labelled import checked
+from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
-from sgdcurves.heads.file import read_head, write_head
+from sgdcurves.heads.chunks import Indices, chunks
 from sgdcurves.heads.fitting import fit_head
-from sgdcurves.heads.from_run import linear_of_run
-from sgdcurves.heads.linear import Linear
-from sgdcurves.models.features.split import check_classes
+from sgdcurves.heads.labelled import check_classes, checked
+from sgdcurves.heads.whitening import Projection
+from sgdcurves.results.build import settings_of
 
-if TYPE_CHECKING:
-    pass
+FORMAT_VERSION = 1
+
+_VERSION_KEY = "sgdcurves_head"
+# A larger bias offsets rows that lie far from zero, and needs its digits.
+_LARGEST_SINGLE_BIAS = 1e4
+
+_LOGITS_PER_PIECE = 2_000_000
+
+
+class Linear(NamedTuple):
+    """Logits are x·weightsᵀ + bias, with one for each of `classes`."""
+
+    weights: Floats
+    bias: Floats
+    classes: NDArray[Any]
+
+    def logits(self, x: NDArray[Any], places: Indices) -> Iterator[Floats]:
+        """Those of x[places], a piece at a time."""
+        size = max(1, _LOGITS_PER_PIECE // len(self.classes))
+        for _, chunk in chunks(x, places):
+            for start in range(0, len(chunk), size):
+                yield chunk[start : start + size].astype(np.float64) @ self.weights.T + self.bias
+
+    def predict(self, x: NDArray[Any], places: Indices) -> NDArray[Any]:
+        return self.classes[np.concatenate([part.argmax(1) for part in self.logits(x, places)])]
 
 
 class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -183,3 +208,69 @@ class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 message = "the features must have rows and columns. Reshape your data to 2 axes"
             raise InputError(message) from None
         return checked(rows, np.zeros(rows.shape[0], bool)).x
+
+
+def write_head(
+    path: Path, head: Linear, penalty: float | None, columns: Iterable[str] | None
+) -> None:
+    precision = np.float32 if np.abs(head.bias).max() < _LARGEST_SINGLE_BIAS else np.float64
+    tensors = {"weight": head.weights, "bias": head.bias}
+    about = {
+        _VERSION_KEY: FORMAT_VERSION,
+        "classes": head.classes.tolist(),
+        "penalty": penalty,
+        "columns": None if columns is None else list(columns),
+    }
+    content = save(
+        {name: np.ascontiguousarray(values, precision) for name, values in tensors.items()},
+        {"format": "pt"} | {key: json.dumps(value) for key, value in about.items()},
+    )
+    write_atomically(path, content)
+
+
+def read_head(path: Path) -> tuple[Linear, float | None, list[str] | None]:
+    """The head, its penalty, and the names of its columns."""
+    fix = "name the head.safetensors that sgdcurves probe or Head.save wrote"
+    if not path.is_file():
+        raise InputError(f"there is no file {path}; {fix}")
+    try:
+        with safe_open(path, "numpy") as file:
+            about = file.metadata() or {}
+            version = json.loads(about[_VERSION_KEY])
+            if version == FORMAT_VERSION:
+                weights, bias = (file.get_tensor(n).astype(np.float64) for n in ("weight", "bias"))
+                classes, penalty, columns = (
+                    json.loads(about[key]) for key in ("classes", "penalty", "columns")
+                )
+                head = Linear(weights, bias, np.array(classes))
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a head; {fix}") from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this sgdcurves reads version "
+            f"{FORMAT_VERSION}; upgrade sgdcurves"
+        )
+    fits = weights.ndim == 2 and weights.shape[:1] == bias.shape == head.classes.shape
+    if not (fits and np.isfinite(weights).all() and np.isfinite(bias).all()):
+        raise InputError(f"the head in {path} is damaged; save it again")
+    return head, penalty, columns
+
+
+def linear_of_run(runs: xr.Dataset, seed: int) -> Linear:
+    model = settings_of(runs, "model") if isinstance(runs, xr.Dataset) else {}
+    if model.get("kind") != "features":
+        raise InputError("a head comes from a whole result of simulate on Features; pass one")
+    if "weights" not in runs or "class_label" not in runs:
+        raise InputError("this result has no weights; simulate with keep_state=True")
+    seeds = np.atleast_1d(runs.seed.values).tolist()
+    if seed not in seeds:
+        raise InputError(f"seed is {checks.shown(seed)}, but the runs have {checks.shown(seeds)}")
+    table = (runs.weights.sel(seed=seed) if "seed" in runs.dims else runs.weights).values
+    if not np.isfinite(table).all():
+        raise InputError(f"the run of seed {seed} diverged; lower the rate, or take another seed")
+    weights = table[:, : model["dim"]].astype(np.float64)
+    bias = table[:, model["dim"]] if model["bias"] else np.zeros(len(table))
+    if "whitening" in runs:
+        projection = Projection(runs.column_mean.values, runs.whitening.values)
+        weights, bias = projection.folded(weights, bias)
+    return Linear(weights, bias, np.array(runs.class_label.values.tolist()))

@@ -1,11 +1,86 @@
 """The cross-entropy of a linear head. Its parameters have a row for each class, the bias last."""
 
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
-from sgdcurves.heads.rows import Rows, Singles
+from sgdcurves.heads.chunks import Indices, chunks, is_mapped
+from sgdcurves.heads.whitening import rarely_active
 
 _LOWEST_LOGIT = np.float32(-40)  # subnormal numbers would slow the products a hundredfold
+
+Singles = NDArray[np.float32]
+
+# A block is read twice in a row, and should still be in the cache the second time.
+_NUMBERS_PER_BLOCK, _FEWEST_ROWS_PER_BLOCK = 200_000, 256
+_MOST_BYTES_KEPT, _MOST_MAPPED_BYTES_KEPT = 1_000_000_000, 32_000_000
+_ROWS_FOR_UNITS = 2000
+# Columns whose ranges are within this factor of the median are taken to share a unit.
+_SAME_UNIT = 10
+
+
+class Units(NamedTuple):
+    """The map x → (x − origin)·scale, after which one penalty suits every column."""
+
+    origin: Floats
+    scale: Floats
+    common: float  # the scale of a column in the usual unit
+
+
+class Rows:
+    """x[places] in their `units`, with each row's class and weight.
+
+    They are converted once if that takes little memory, and otherwise on every pass.
+    """
+
+    def __init__(
+        self, x: NDArray[Any], places: Indices, labels: Indices, weights: Floats, units: Units
+    ) -> None:
+        self._x, self._places, self._units = x, places, units
+        self.labels, self.weights = labels, weights.astype(np.float32)
+        self.width: int = x.shape[1]
+        widest = max(self.width, 4 * int(labels.max()))  # the logits should fit as well
+        self._block_rows = max(_FEWEST_ROWS_PER_BLOCK, _NUMBERS_PER_BLOCK // widest)
+        self._kept: Singles | None = None
+        limit = _MOST_MAPPED_BYTES_KEPT if is_mapped(x) else _MOST_BYTES_KEPT
+        if 4 * len(places) * self.width <= limit:
+            kept = np.empty((len(places), self.width), np.float32)
+            for place, chunk in chunks(x, places):
+                self._convert(chunk, kept[place])
+            self._kept = kept
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def blocks(self) -> Iterator[tuple[slice, Singles]]:
+        """Each block with its place. It is valid until the next is asked for."""
+        size = self._block_rows
+        if self._kept is not None:
+            for start in range(0, len(self), size):
+                yield slice(start, start + size), self._kept[start : start + size]
+            return
+        room = np.empty((size, self.width), np.float32)
+        for place, chunk in chunks(self._x, self._places):
+            for start in range(0, len(chunk), size):
+                part, first = chunk[start : start + size], place.start + start
+                yield slice(first, first + len(part)), self._convert(part, room[: len(part)])
+
+    def take(self, chosen: Indices) -> Singles:
+        if self._kept is not None:
+            return self._kept[chosen]
+        taken = np.empty((len(chosen), self.width), np.float32)
+        for place, chunk in chunks(self._x, self._places[chosen]):
+            self._convert(chunk, taken[place])
+        return taken
+
+    def _convert(self, raw: NDArray[Any], out: Singles) -> Singles:
+        exact = np.promote_types(raw.dtype, np.float32)  # a large offset must cancel first
+        np.subtract(raw, self._units.origin.astype(exact), out=out, casting="same_kind")
+        out *= self._units.scale.astype(np.float32)
+        return out
 
 
 def loss_and_gradient(rows: Rows, parameters: Floats) -> tuple[float, Floats]:
@@ -62,3 +137,25 @@ def _shifted_logits(block: Singles, parameters: Singles) -> Singles:
     logits += parameters[:, -1:]
     logits -= logits.max(axis=0)
     return logits
+
+
+def units_of(x: NDArray[Any], rows: Indices, equalise: bool) -> Units:
+    """With `equalise`, columns in other units are brought to the range of the median column.
+
+    The rest keep their sizes: in an embedding, a direction that varies little matters little.
+    """
+    some = np.sort(rows[:: -(len(rows) // -_ROWS_FOR_UNITS)])
+    parts = [
+        (part.min(0), part.max(0), part.sum(0, dtype=np.float64), np.count_nonzero(part, axis=0))
+        for _, part in chunks(x, some)
+    ]
+    lows, highs, sums, active = np.array(parts, dtype=np.float64).swapaxes(0, 1)
+    origin, ranges = sums.sum(axis=0) / len(some), highs.max(axis=0) - lows.min(axis=0)
+    varies = ranges > np.maximum(1e-14 * np.abs(origin), 1e-30)
+    usual = float(np.median(ranges[varies])) if varies.any() else 1.0
+    odd = varies & ((ranges > _SAME_UNIT * usual) | (ranges < usual / _SAME_UNIT))
+    if odd.sum() > varies.sum() / 4:  # there is no usual unit
+        odd = varies
+    odd = odd & ~((ranges < usual) & rarely_active(active.sum(axis=0), len(some)))
+    origin = np.where(varies, origin, lows[0])
+    return Units(origin, 1 / np.where(odd & equalise, ranges, usual), 1 / usual)

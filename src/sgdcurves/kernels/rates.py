@@ -8,13 +8,14 @@ from sgdcurves.kernels.memory import Pointer, load, shifted, store
 from sgdcurves.kernels.vector_math import exp, log, sin_pi
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
 from sgdcurves.schedules import Piece
+from sgdcurves.units import Units
 
 _SHAPES = ("line", "power", "cosine")
 _LINE, _POWER = 0, 1
 
 
 class Rate(NamedTuple):
-    """A `Piece` with time counted in examples, and the rate divided by the dimension."""
+    """A `Piece` with time counted in examples, and the rate in PyTorch's units."""
 
     shape: int
     origin: float
@@ -28,11 +29,12 @@ class Rate(NamedTuple):
 _NUMBERS = len(Rate._fields)
 
 
-def rate_of(piece: Piece, dim: int) -> Rate:
-    change = piece.change / dim if piece.shape == "line" else piece.change
-    pace = 1 / (piece.scale * dim)
-    shape, size = _SHAPES.index(piece.shape), piece.lr / dim
-    return Rate(shape, piece.start * dim, pace, size, change, piece.lead, piece.ramp)
+def rate_of(piece: Piece, units: Units) -> Rate:
+    per_alpha, divisor = units.examples_per_alpha, units.rate_divisor
+    change = piece.change / divisor if piece.shape == "line" else piece.change
+    pace = 1 / (piece.scale * per_alpha)
+    shape, size = _SHAPES.index(piece.shape), piece.lr / divisor
+    return Rate(shape, piece.start * per_alpha, pace, size, change, piece.lead, piece.ramp)
 
 
 @inline
@@ -44,7 +46,7 @@ def rate_at(rates: Pointer, index: int) -> Rate:
 
 @inline
 def step_sizes(rate: Rate, examples: Lanes) -> Lanes:
-    """η/dim for the examples with these numbers, counted from zero."""
+    """The step sizes for the examples with these numbers, counted from zero."""
     x = (examples - rate.origin) * rate.pace
     return _before_warmup(rate, x) * (rate.lead + rate.ramp * x)
 
@@ -61,7 +63,7 @@ def _before_warmup(rate: Rate, x: Lanes) -> Lanes:
 
 @inline
 def largest_step(rate: Rate, clock: int, stop: int) -> float:
-    """A bound on η/dim from example `clock` up to `stop`. Both of its factors are monotone."""
+    """A bound on the step size from example `clock` to `stop`. Both its factors are monotone."""
     rising = rate.shape == _LINE and rate.change > 0
     first, last = (clock - rate.origin) * rate.pace, (stop - rate.origin) * rate.pace
     largest = _before_warmup(rate, spread(last if rising else first))
@@ -70,6 +72,6 @@ def largest_step(rate: Rate, clock: int, stop: int) -> float:
 
 @inline
 def to_step_sizes(rate: Rate, examples: Pointer, count: int) -> None:
-    """Replace the numbers of `count` examples by their η/dim."""
+    """Replace the numbers of `count` examples by their step sizes."""
     for start in range(0, count, WIDTH):
         store(examples, start, step_sizes(rate, load(examples, start)))

@@ -15,6 +15,7 @@ from sgdcurves.models.inputs.base import Clusters
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.optimizer.base import TRAITS
 from sgdcurves.schedules import Schedule
+from sgdcurves.units import Units
 
 Measurement = dict[str, Any]
 Curves = dict[str, Floats]  # each with α first
@@ -30,7 +31,7 @@ class Support:
     """What a model can do. The refusals, the manual's table and the tests all read this."""
 
     questions: dict[str, tuple[str, ...]]  # each with the traits of an optimiser that it can handle
-    engines: tuple[str, ...]
+    engines: tuple[str, ...] = ()  # the names of those that may run it; by default, all
 
 
 class State(NamedTuple):
@@ -60,11 +61,16 @@ class Form(NamedTuple):
 class Trainable(ABC):
     """A model and its optimiser, as the engines see them."""
 
-    engines: ClassVar[tuple[str, ...]]  # the registered forms of engine that can train it
+    takes_rows: ClassVar[bool] = False  # as its model does
     sgd: Optimizer
     dim: int
     skips = False
     may_round = True  # whether a wide model may take its products in single precision
+
+    @property
+    def units(self) -> Units:
+        """Those of its model."""
+        return Units(self.dim, self.dim)
 
     def expect(self, alpha: Floats, curves: Curves) -> None:  # noqa: B027
         """Take the exact curves as the guide to what a run will cost."""
@@ -73,7 +79,6 @@ class Trainable(ABC):
 class Learner(Trainable):
     """A model on Gaussian inputs. It needs only its sizes, `rule` and `measure`."""
 
-    engines = ("chain", "window", "weights")
     teachers: int
     students: int
     scalars: Floats = np.zeros(0)  # the first values of the trained numbers beside the rows
@@ -274,6 +279,10 @@ class Model(ABC):
     def scales(self) -> Scales:
         return Scales()
 
+    @property
+    def units(self) -> Units:
+        return Units(self.dim, self.dim)
+
     def settings(self) -> dict[str, Any]:
         """The model's `kind` and keywords, as results record them."""
         return {"kind": self.kind, **changed_fields(self)}
@@ -284,6 +293,10 @@ class Model(ABC):
 
     def kept_variables(self) -> dict[str, Any]:
         """What a result that keeps its weights needs in order to use them, as xarray takes it."""
+        return {}
+
+    def exported(self, sgd: Optimizer, until: float) -> dict[str, bytes]:
+        """The files that PyTorch needs to follow a plan, beside its table of rates."""
         return {}
 
     def notes(self, alpha: Floats) -> list[str]:

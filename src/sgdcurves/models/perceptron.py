@@ -59,8 +59,7 @@ class Perceptron(Model):
     symbols = MappingProxyType({"alignment": "ρ"})
     objectives = ("error", "loss")
     support = Support(
-        {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")},
-        ("overlaps", "weights"),
+        {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")}
     )
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from sgdcurves.planning.by_theory import (
 )
 from sgdcurves.planning.check import checked_plan
 from sgdcurves.planning.objective import Objective, checked_objective, with_rate
-from sgdcurves.planning.result import Layer, Plan
+from sgdcurves.planning.result import Plan
 from sgdcurves.progress import Progress
 from sgdcurves.questions.support import require
 
@@ -105,7 +105,7 @@ def plan(
             found = checked_plan(found, objective_at(found.until), max_lr, check, threads)
     finally:
         shown.close()
-    return replace(found, _layer=Layer(model.dim))
+    return replace(found, _model=model)
 
 
 def _template(model: Model, plain: SGD, optimizer: Optimizer | None) -> Optimizer:

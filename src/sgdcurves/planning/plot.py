@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from sgdcurves.questions.compare import mean_and_stderr
-from sgdcurves.results.build import settings_of
-from sgdcurves.style import COLOURS, in_epochs, panels, set_title, time_axis
+from sgdcurves.results.build import units_of
+from sgdcurves.results.plots import in_epochs, time_axis
+from sgdcurves.results.statistics import mean_and_stderr
+from sgdcurves.style import COLOURS, panels, set_title
 
 
 def plot_plan(
@@ -19,9 +20,9 @@ def plot_plan(
     figure.set_figheight(4.0)
     curves = dict(zip(curves, in_epochs([*curves.values()]), strict=True))
     first = next(iter(curves.values()))
-    model = settings_of(first, "model")
+    units = units_of(first)
     per_rate, rate_label = (
-        (model["dim"], "PyTorch's lr") if "train_rows" in model else (1, r"learning rate $\eta$")
+        (units.rate_divisor, "PyTorch's lr") if units.in_epochs else (1, r"learning rate $\eta$")
     )
     for i, (name, result) in enumerate(curves.items()):
         colour, width = (COLOURS[(i - 1) % len(COLOURS)], 1.0) if i else ("black", 2.0)

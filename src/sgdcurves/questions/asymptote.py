@@ -52,7 +52,9 @@ def asymptote(
     if starts:
         attributes["valid_from"] = max(starts.values())
     notes = [*validity, *law.notes]
-    return build_result("asymptote", model.settings(), sgd, alpha, variables, notes, **attributes)
+    return build_result(
+        "asymptote", model.settings(), model.units, sgd, alpha, variables, notes, **attributes
+    )
 
 
 def _before_the_end(law: Law, schedule: Schedule, until: float) -> Law:

@@ -6,11 +6,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sgdcurves import checks
-from sgdcurves.analysis.late_curve import boundaries_of
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.questions.compare import mean_and_stderr
 from sgdcurves.results.build import check_result, settings_of
+from sgdcurves.results.statistics import boundaries_of, mean_and_stderr
 
 _SCALED_GAPS = np.linspace(0, 8, 65)
 _NUMBERS = 200_000

@@ -34,6 +34,7 @@ from sgdcurves.questions.continuation import Start, checked_start, state_variabl
 from sgdcurves.questions.support import require, require_engine, seed_list
 from sgdcurves.results.build import build_result, curve_variables
 from sgdcurves.results.grid import alpha_grid, times_after, with_breakpoints
+from sgdcurves.units import Units
 
 _BYTES_PER_POINT = 1000
 _DEFAULT_SEEDS = 6
@@ -134,8 +135,8 @@ def simulate(
         raise Interrupted(result)
     if diverged := _diverged(traces):
         if result is None:
-            raise UnsupportedError(divergence(diverged, model.dim))
-        warnings.warn(divergence(diverged, model.dim), stacklevel=2)
+            raise UnsupportedError(divergence(diverged, model.units))
+        warnings.warn(divergence(diverged, model.units), stacklevel=2)
     assert result is not None
     return result
 
@@ -217,14 +218,14 @@ def _result(
     }
     if not reached:
         return None
-    notes = [engine.note] if engine.note else []
+    notes = [note for note in (engine.note, engine.approximation(learner)) if note]
     attributes: dict[str, Any] = {"engine": engine.name, "skip": int(learner.skips)}
     if interrupted:
         count = max(1, *(trace.points for trace in reached.values()))
         notes.append(f"Partial: interrupted on the way to alpha = {alpha[-1]:g}.")
         alpha, examples, traces = alpha[:count], examples[:count], reached
     if diverged := _diverged(traces):
-        notes.append(divergence(diverged, model.dim))
+        notes.append(divergence(diverged, model.units))
     times = np.arange(alpha.size)
     runs = [((row,), times, trace.curves()) for row, trace in enumerate(traces.values())]
     variables, _ = curve_variables(runs, {"seed": len(traces)}, alpha.size)
@@ -235,7 +236,7 @@ def _result(
     added: dict[str, Any] = {}
     if job.stop:
         ends = [trace.stopped_at for trace in traces.values()]
-        added["stopped_at"] = "seed", np.array(ends, dtype=float) / model.dim
+        added["stopped_at"] = "seed", np.array(ends, dtype=float) / model.units.examples_per_alpha
         notes.append(job.stop.note(len(ends) - ends.count(None), len(ends)))
     if job.keeps_state and not interrupted:
         added |= state_variables(engine, learner, [trace.state for trace in traces.values()])
@@ -246,7 +247,7 @@ def _result(
         notes.append(f"The metric {name} is called metric_{name} here.")
     variables = {"seed": list(traces), **variables, **added, "examples": ("alpha", examples)}
     notes += model.notes(alpha)
-    parts = model.settings(), learner.sgd, alpha, variables, notes
+    parts = model.settings(), model.units, learner.sgd, alpha, variables, notes
     return build_result("simulate", *parts, partial=int(interrupted), **attributes)
 
 
@@ -269,7 +270,7 @@ def checked_setup(
         alpha = with_breakpoints(alpha, sgd.schedule)
     if start:
         alpha = times_after(alpha, start.alpha, given=at is not None)
-    examples = _examples(alpha, model.dim, sgd.batch, start.origin if start else 0)
+    examples = _examples(alpha, model.units, sgd.batch, start.origin if start else 0)
     learner = model.learner(sgd, skip and not gpu)
     if start:
         check_same_device(start.form, gpu)
@@ -277,28 +278,27 @@ def checked_setup(
         chosen = choose_on_gpu(start.form if start else engine, learner, alpha[-1], gpu)
         return Setup(alpha, examples, learner, chosen)
     if not start:
-        return Setup(alpha, examples, learner, choose_engine(engine, learner, alpha[-1]))
-    try:
-        chosen = choose_engine(start.form, learner, alpha[-1])
-    except UnsupportedError as error:
-        cause = str(error).removesuffix("; use engine auto")
-        raise UnsupportedError(f'{cause}; run the first part with engine "weights"') from None
+        return Setup(alpha, examples, learner, choose_engine(engine, learner, alpha[-1], not skip))
+    fix = 'run the first part with engine "weights"'
+    chosen = choose_engine(start.form, learner, alpha[-1], fix=fix)
     if engine not in ("auto", chosen.name):
         raise InputError(f"start goes on with its own engine, {chosen.name}; leave engine out")
     return Setup(alpha, examples, learner, chosen)
 
 
-def _examples(alpha: Floats, dim: int, batch: int, origin: int) -> NDArray[np.int64]:
-    if alpha[-1] * dim > MAX_EXAMPLES:
+def _examples(alpha: Floats, units: Units, batch: int, origin: int) -> NDArray[np.int64]:
+    examples = alpha * units.examples_per_alpha
+    if examples[-1] > MAX_EXAMPLES:
         raise InputError(
-            f"alpha = {alpha[-1]:g} at dim = {dim} is {alpha[-1] * dim:.3g} steps, past the limit "
+            f"alpha = {alpha[-1]:g} is {examples[-1]:.3g} examples, past the limit "
             f"of {MAX_EXAMPLES:g}; lower until or dim, or use solve"
         )
-    return origin + batch * np.rint((alpha * dim - origin).clip(0) / batch).astype(np.int64)
+    return origin + batch * np.rint((examples - origin).clip(0) / batch).astype(np.int64)
 
 
-def divergence(diverged: dict[int, int], dim: int) -> str:
+def divergence(diverged: dict[int, int], units: Units) -> str:
     """Which seeds diverged, from the examples that each had seen."""
-    ends = [f"seed {seed} by alpha = {seen / dim:.4g}" for seed, seen in sorted(diverged.items())]
+    times = {seed: seen / units.examples_per_alpha for seed, seen in sorted(diverged.items())}
+    ends = [f"seed {seed} by alpha = {alpha:.4g}" for seed, alpha in times.items()]
     more = f" and {len(ends) - 8} more" if len(ends) > 8 else ""
     return f"Diverged: {', '.join(ends[:8])}{more}. Later points are NaN; lower the rate."

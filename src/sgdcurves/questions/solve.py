@@ -101,7 +101,9 @@ def solve(
     if keep_state:
         variables |= kept_states(solutions, bool(listed))
         attributes["state_at"] = alpha[-1]
-    return build_result("solve", model.settings(), sgd, alpha, variables, notes, **attributes)
+    return build_result(
+        "solve", model.settings(), model.units, sgd, alpha, variables, notes, **attributes
+    )
 
 
 def _origins(
@@ -262,7 +264,11 @@ def checked_origins(start: Any, model: Model, sgd: Optimizer) -> dict[int, Origi
                 "start kept no state at its last time, which a mean of the weights or a spectrum "
                 "needs; get its first part again with keep_state=True, and give it whole"
             )
-        began = run.origin / model.dim if run else start.attrs.get("optimiser_began_at", 0.0)
+        began = (
+            run.origin / model.units.examples_per_alpha
+            if run
+            else start.attrs.get("optimiser_began_at", 0.0)
+        )
         if (earlier.kind, earlier.options) != (sgd.kind, sgd.options):
             began = alpha
         origins[seed] = Origin(alpha, began, point, state or None, run and _run(run, earlier))

@@ -11,7 +11,6 @@ from sgdcurves.models.base import ALL_OPTIONS, Model
 from sgdcurves.optimizer import Optimizer
 
 QUESTIONS = ("simulate", "solve", "asymptote")
-ENGINES = ("overlaps", "weights")
 
 MAX_SEEDS = 100_000
 
@@ -42,13 +41,21 @@ def require(question: str, model: Any, sgd: Any) -> None:
             )
 
 
+def engine_names(model: Any) -> list[str]:
+    """The engines that a model, or its class, may ask for."""
+    fitting = (one.name for one in registry.ENGINES.values() if one.takes_rows == model.takes_rows)
+    return list(model.support.engines or dict.fromkeys(fitting))
+
+
 def require_engine(engine: Any, model: Model) -> None:
     """Refuse an engine that is unknown, or that cannot run this model."""
-    checks.choice("engine", engine, ("auto", *ENGINES))
-    if engine not in ("auto", *model.support.engines):
+    checks.choice(
+        "engine", engine, dict.fromkeys(["auto", *(one.name for one in registry.ENGINES.values())])
+    )
+    if engine not in ("auto", *engine_names(model)):
         raise UnsupportedError(
             f"the {engine} engine cannot run {type(model).__name__}; "
-            f"use {' or '.join(model.support.engines)}"
+            f"use {' or '.join(engine_names(model))}"
         )
 
 
@@ -57,7 +64,7 @@ def support_table() -> str:
     lines = [["Model", *(f"`{name}`" for name in QUESTIONS), "Engines"], ["---"] * 5]
     for model in registry.MODELS.values():
         answers = [_cell(model.support.questions.get(name)) for name in QUESTIONS]
-        lines.append([f"`{model.__name__}`", *answers, ", ".join(model.support.engines)])
+        lines.append([f"`{model.__name__}`", *answers, ", ".join(engine_names(model))])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 

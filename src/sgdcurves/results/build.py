@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 from sgdcurves.optimizer import Optimizer
+from sgdcurves.units import Units
 from sgdcurves.version import __version__
 
 FORMAT_VERSION = 1
@@ -51,6 +52,7 @@ PlacedRun = tuple[tuple[int, ...], NDArray[np.intp], Mapping[str, Floats]]
 def build_result(
     question: str,
     model_settings: Mapping[str, Any],
+    units: Units,
     sgd: Optimizer,
     alpha: NDArray[np.float64],
     variables: Mapping[str, Any],
@@ -61,11 +63,14 @@ def build_result(
     result = xr.Dataset({**variables, "rate": ("alpha", sgd.schedule(alpha))}, {"alpha": alpha})
     for name in _LONG_NAMES.keys() & result.variables.keys():
         result[name].attrs["long_name"] = _LONG_NAMES[name]
+    if units.examples_per_alpha == 1:
+        result.alpha.attrs["long_name"] = "examples"
     result.attrs = {
         "format_version": FORMAT_VERSION,
         "question": question,
         "model": json.dumps(model_settings),
         "sgd": json.dumps(sgd.settings()),
+        "units": json.dumps(units._asdict()),
         "notes": "\n".join(notes),
         "versions": _versions(),
         **attributes,
@@ -85,8 +90,15 @@ def check_result(result: Any, name: str = "the result") -> None:
 
 
 def settings_of(result: xr.Dataset, part: str) -> dict[str, Any]:
-    """The recorded settings of the "model" or the "sgd"; empty where arithmetic dropped them."""
+    """The recorded settings of "model", "sgd" or "units"; empty where arithmetic dropped them."""
     return json.loads(result.attrs.get(part, "{}"))
+
+
+def units_of(result: xr.Dataset) -> Units:
+    """The result's own units. Those that it does not record follow from its model's sizes."""
+    model = settings_of(result, "model")
+    dim, rows = model.get("dim", 1), model.get("train_rows")
+    return Units(dim, dim, rows, rows is not None)._replace(**settings_of(result, "units"))
 
 
 @cache

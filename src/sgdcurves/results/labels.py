@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from sgdcurves import registry
-from sgdcurves.results.build import settings_of
+from sgdcurves.results.build import settings_of, units_of
 
 # Settings that a title leaves out, unless they tell two results apart.
 _MINOR = {"train_rows", "test_rows", "test", "whiten", "keep_classes", "components", "seed"}
@@ -15,16 +15,16 @@ _MINOR |= {"metrics", "constants", "fingerprint"}
 _SPREAD = ("params", "constants")  # tables whose numbers are named one by one
 
 
-def describe(results: Sequence[xr.Dataset], head_units: bool = False) -> tuple[str, list[str]]:
+def describe(results: Sequence[xr.Dataset], in_epochs: bool = False) -> tuple[str, list[str]]:
     """What all the results share, and for each one what sets it apart, or its own `label`."""
     models = _completed([settings_of(result, "model") for result in results], registry.MODELS)
     sgds = [{"kind": "sgd"} | settings_of(result, "sgd") for result in results]
     all_settings = []
-    for model, sgd in zip(models, _completed(sgds, registry.OPTIMIZERS), strict=True):
+    for result, model, sgd in zip(
+        results, models, _completed(sgds, registry.OPTIMIZERS), strict=True
+    ):
         own = {("optimizer" if key == "kind" else key): value for key, value in sgd.items()}
-        if head_units and "train_rows" in model:
-            own = in_head_units(own, model["dim"], model["train_rows"])
-        all_settings.append(_spread(model) | own)
+        all_settings.append(_spread(model) | (units_of(result).shown(own) if in_epochs else own))
     first = all_settings[0]
     shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
     apart = [{key: one[key] for key in one if key not in shared} for one in all_settings]
@@ -94,20 +94,3 @@ def in_short(value: Any) -> str:
         listed = value if len(value) <= 4 else [value[0], "...", value[-1]]
         return f"[{', '.join(map(in_short, listed))}]"
     return str(value)
-
-
-def in_head_units(settings: dict[str, Any], dim: int, rows: int | None) -> dict[str, Any]:
-    """An optimiser's settings with PyTorch's rate, and times in passes through `rows`, if any."""
-
-    def converted(key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: converted(name, item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [converted(key, item) for item in value]
-        if key == "lr":
-            return value / dim
-        return value * dim / rows if key in ("alpha", "until", "scale") else value
-
-    if rows is None:
-        return settings
-    return {"torch lr" if key == "lr" else key: converted(key, v) for key, v in settings.items()}

@@ -16,28 +16,35 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from sgdcurves.errors import InputError
-from sgdcurves.questions.compare import (
+from sgdcurves.results.build import axes_of, check_result, settings_of, units_of
+from sgdcurves.results.labels import describe
+from sgdcurves.results.statistics import (
     before_stops,
     curves_of,
     declared_model,
     mean_and_stderr,
     quantities_of,
 )
-from sgdcurves.results.build import axes_of, check_result, settings_of
-from sgdcurves.results.labels import describe
 from sgdcurves.style import (
     COLOURS,
-    axis_label,
     exponent_in_words,
-    in_epochs,
     literal,
     own_axes,
     panels,
     set_logarithmic,
     set_title,
-    time_axis,
 )
 
+_AXIS_LABELS = {
+    "error": "test error",
+    "loss": "test loss",
+    "v": "second layer",
+    "theta": "scalars",
+    "train_error": "training error",
+}
+
+
+_SYMBOLS = {"alignment": "D", "residual": "Δ", "v": "v", "theta": "θ"}
 _STYLES: dict[str, dict[str, Any]] = {
     "simulate": {"marker": "o", "markersize": 2.8, "linestyle": "none", "zorder": 3},
     "solve": {"linewidth": 1.1, "zorder": 4},
@@ -62,7 +69,7 @@ def plot_curves(*results: xr.Dataset, quantities: Any = None, axes: Any = None) 
     """Draw the results of the three questions, as `plot` describes."""
     names = _chosen_quantities(results, quantities)
     results = tuple(in_epochs(results))
-    title, labels = describe(results, head_units="epochs" in results[0].coords)
+    title, labels = describe(results, in_epochs="epochs" in results[0].coords)
     settings = list(dict.fromkeys(labels))
     colours = [
         COLOURS[settings.index(label) % len(COLOURS)]
@@ -222,8 +229,7 @@ def _label_slopes(ax: Axes, laws: list[tuple[xr.DataArray, str]]) -> None:
 
 
 def _end_of_first_pass(result: xr.Dataset) -> float | None:
-    model = settings_of(result, "model")
-    end = model["train_rows"] / model["dim"] if "train_rows" in model else np.inf
+    end = units_of(result).epoch
     if not (result.alpha.size and result.alpha[0] < end < result.alpha[-1]):
         return None
     return 1.0 if "epochs" in result.coords else end
@@ -357,3 +363,31 @@ def plot_gap_profile(profile: xr.Dataset, own: tuple[Figure, list[Axes]] | None)
     if own is None:
         set_title(figure, describe([profile])[0])
     return figure
+
+
+def in_epochs(results: Sequence[Any]) -> list[Any]:
+    """The results with a coordinate `epochs`, if all are shown so and none asks for α."""
+    units = [units_of(result) for result in results]
+    asks_for_alpha = any(result.attrs.get("time_axis") == "alpha" for result in results)
+    if asks_for_alpha or not all(one.in_epochs and one.rows for one in units):
+        return list(results)
+    sizes = {one.rows for one in units}
+    label = {"long_name": f"epochs of {sizes.pop():,} examples" if len(sizes) == 1 else "epochs"}
+    return [
+        result.assign_coords(epochs=("alpha", result.alpha.values / one.epoch, label))
+        for result, one in zip(results, units, strict=True)
+    ]
+
+
+def axis_label(quantity: str, symbol: str | None = None) -> str:
+    name = _AXIS_LABELS.get(quantity, literal(quantity))
+    return f"{name} {symbol or _SYMBOLS.get(quantity, '')}".strip()
+
+
+def time_axis(result: Any) -> tuple[Any, str]:
+    """A result's times and their label: epochs or the natural time if it has them, or α."""
+    if "epochs" in result.coords:
+        return result.epochs.values, result.epochs.long_name
+    if "natural_time" not in result.coords:
+        return result.alpha.values, f"α = {result.alpha.attrs.get('long_name', 'examples / dim')}"
+    return result.natural_time.values, f"natural time = {result.natural_time.long_name}"

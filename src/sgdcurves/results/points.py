@@ -28,7 +28,7 @@ def split_points(result: xr.Dataset) -> list[xr.Dataset]:
         own = matches[0] if len(matches) == 1 else {}
         point = _unpadded(point, own.get("shapes", {})).drop_vars([*at, "failure"], errors="ignore")
         point.attrs = attributes | {k: own[k] for k in ("engine", "engine_form") if k in own}
-        for part in ("model", "sgd") if own else ():
+        for part in own.keys() & {"model", "sgd", "units"}:
             point.attrs[part] = json.dumps(settings_of(result, part) | own[part])
         points.append((point, at, own))
     # Where only [run] is swept, or an axis was averaged away, the settings tell no points apart.

@@ -56,7 +56,9 @@ def gather(spec: Spec, points: list[Point], endings: Mapping[RunName, Ending]) -
             f"{np.isfinite(ends).sum():,} of {ends.size:,} runs stopped, and their later points "
             f"are NaN.{' For the others, stopped_at is NaN.' * bool(np.isnan(ends).any())}"
         )
-    result = build_result("simulate", {}, points[0].sgd, alpha, variables, notes)
+    result = build_result(
+        "simulate", {}, points[0].built.model.units, points[0].sgd, alpha, variables, notes
+    )
     result["rate"] = (*dims, "alpha"), rate, result.rate.attrs
     result.coords["failure"] = dims, np.array(failures, dtype=object).reshape(spec.shape)
     return result.assign_attrs(
@@ -81,7 +83,7 @@ def _ends(point: Point, runs: list[Ending | None]) -> dict[str, Any]:
     model, (stop, keeps_state), found = point.built.model, point.wanted, {}
     if stop:
         ends = np.array([trace.stopped_at for trace in traces], dtype=float)
-        found["stopped_at"] = ("seed",), ends / model.dim
+        found["stopped_at"] = ("seed",), ends / model.units.examples_per_alpha
     if keeps_state:
         learner, states = model.learner(point.sgd, point.skip), [one.state for one in traces]
         found |= state_variables(point.engine, learner, states) | model.kept_variables()
@@ -116,7 +118,7 @@ def _failure(spec: Spec, point: Point, runs: list[Ending | None]) -> str:
         reasons.append(f"Seed {errors[0][0]}{more} failed with {errors[0][1].rstrip('.')}.")
     ends = {seed: run.diverged_at for seed, run in by_seed if isinstance(run, Trace)}
     if diverged := {seed: seen for seed, seen in ends.items() if seen is not None}:
-        reasons.append(divergence(diverged, point.built.model.dim))
+        reasons.append(divergence(diverged, point.built.model.units))
     return " ".join(reasons)
 
 
@@ -152,6 +154,7 @@ def _records(spec: Spec, points: list[Point], ends: list[dict[str, Any]]) -> dic
     parts = {
         "model": [point.built.recorded for point in points],
         "sgd": [point.sgd.settings() for point in points],
+        "units": [point.built.model.units._asdict() for point in points],
     }
     for part, (first, *others) in parts.items():
         shared = {k: v for k, v in first.items() if all(one.get(k) == v for one in others)}

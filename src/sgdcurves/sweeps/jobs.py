@@ -62,7 +62,7 @@ def lost_runs(points: list[Point]) -> Endings:
 def _family(point: Point) -> Any:
     """What runs must share to share lanes. A run's numbers depend on where its route stops."""
     sgd, origin = point.sgd, point.start.origin if point.start else 0
-    stops = tuple(leg[1:] for leg in legs(sgd, point.built.model.dim, point.examples, origin))
+    stops = tuple(leg[1:] for leg in legs(sgd, point.built.model.units, point.examples, origin))
     begun = point.start and (point.start.alpha, origin)
     optimiser = type(sgd), repr(sgd.options)
     return point.built.digest, point.engine, point.skip, optimiser, stops, point.wanted, begun

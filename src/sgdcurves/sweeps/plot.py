@@ -13,21 +13,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from sgdcurves.errors import InputError
-from sgdcurves.questions.compare import before_stops, curves_of, mean_and_stderr, quantities_of
 from sgdcurves.results.build import check_result
 from sgdcurves.results.labels import describe, in_short
-from sgdcurves.results.plots import plot_curves
+from sgdcurves.results.plots import axis_label, plot_curves, time_axis
 from sgdcurves.results.points import split_points, swept_sizes
-from sgdcurves.style import (
-    ALPHA_LABEL,
-    COLOURS,
-    axis_label,
-    literal,
-    own_axes,
-    panels,
-    plain_ticks,
-    set_title,
-)
+from sgdcurves.results.statistics import before_stops, curves_of, mean_and_stderr, quantities_of
+from sgdcurves.style import COLOURS, literal, own_axes, panels, plain_ticks, set_title
 
 _MOST_PANELS, _MOST_TICKS = 12, 12
 _SHADES = colors.ListedColormap(colormaps["viridis"](np.linspace(0, 0.92, 256)))  # no pale yellow
@@ -119,7 +110,7 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
     means = {name: mean_and_stderr(timed[name])[0] for name in names}
     for ax, (name, place) in zip(targets, views, strict=True):
         _draw_curves(ax, means[name], place, shaded, scale.to_rgba(positions))
-        ax.set(xlabel=ALPHA_LABEL, ylabel=axis_label(name))
+        ax.set(xlabel=time_axis(result)[1], ylabel=axis_label(name))
         words = (f"{dim} = {in_short(result[dim][i].item())}" for dim, i in place.items())
         ax.set_title(literal(", ".join(words)), fontsize=9)
     bar = figure.colorbar(scale, ax=targets, label=literal(shaded), aspect=30)

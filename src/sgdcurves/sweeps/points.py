@@ -136,7 +136,7 @@ class ModelBuilder:
         return self._models[text]
 
     def _on_rows(self, maker: Callable[..., Model], table: dict[str, Any]) -> Built:
-        from sgdcurves.data.readers import read_parts
+        from sgdcurves.heads.files.readers import read_parts
 
         given = {name: value for name, value in table.items() if name != "kind"}
         reader = {"path": True, "x": False, "y": False}
@@ -204,7 +204,7 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
         states = start and [(seed, trace.state) for seed, trace in start.traces.items()]
         settings += [*wanted, states]
     key = digest_of([version.STREAM_VERSION, *settings])
-    cost = cumulative_seconds(engine, learner, examples[-1] / learner.dim)
+    cost = cumulative_seconds(engine, learner, examples[-1] / learner.units.examples_per_alpha)
     return Point(place, key, built, sgd, run["skip"], alpha, examples, engine, cost, start, wanted)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sgdcurves.questions.compare import before_stops, mean_and_stderr, quantities_of
+from sgdcurves.results.statistics import before_stops, mean_and_stderr, quantities_of
 
 
 def final_rows(result: xr.Dataset) -> list[dict[str, Any]]:

@@ -212,7 +212,7 @@ def _trial(task: Task) -> float:
     seeds, halt = [lane.seed for lane in job.lanes], np.zeros(1, dtype=np.bool_)
     earlier = job.lanes[0].earlier.state
     origin, clock = (earlier.origin, earlier.clock) if earlier else (0, 0)
-    route = route_of([lane.sgd for lane in job.lanes], model.dim, job.examples, origin)
+    route = route_of([lane.sgd for lane in job.lanes], model.units, job.examples, origin)
     route = route.part(int(np.argmax(route.stops >= clock)))
     route = route._replace(measured=np.zeros_like(route.measured))
 
@@ -238,6 +238,8 @@ def _trial(task: Task) -> float:
     group.measure(alive[0])
     measuring = (time.perf_counter() - trained) * alive.size * job.examples.size
     clocks = clock, max(group.clocks.max(), clock + 1)
-    before, now = (job.cost.up_to((origin + one) / model.dim) for one in clocks)
+    before, now = (
+        job.cost.up_to((origin + one) / model.units.examples_per_alpha) for one in clocks
+    )
     reached = (now - before) / max(job.cost.seconds[-1] - before, now - before)
     return float(started - began + (trained - started) / reached + measuring)

@@ -10,7 +10,6 @@ from torch import Tensor
 from sgdcurves.engines.cuda.signals import Signal
 from sgdcurves.engines.state import RunState
 from sgdcurves.models.base import Learner
-from sgdcurves.models.features.learner import RowLearner
 
 Examples = tuple[Tensor, Tensor]  # inputs in single precision, and labels
 
@@ -55,14 +54,3 @@ def drawn(
         labels = signal.label(x[:, : learner.teachers] if basis is None else x @ basis.T, generator)
         yield (x if scales is None else x.mul_(scales))[used:], labels[used:]
         used = 0
-
-
-def stored(learner: RowLearner, seed: int, seen: int, device: torch.device) -> Iterator[Examples]:
-    """The stored rows, in the order that the seed gives on a CPU."""
-    size = max(1, NUMBERS_PER_DRAW // learner.train.width)
-    for rows, labels, order in learner.examples(seed):
-        order, seen = order[seen:], max(0, seen - order.size)
-        if order.size:
-            inputs, classes = (torch.tensor(part, device=device) for part in (rows, labels))
-            for places in torch.tensor(order, device=device).split(size):
-                yield inputs[places], classes[places, None].long()

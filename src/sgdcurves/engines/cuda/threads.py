@@ -41,7 +41,7 @@ class _Runs(NamedTuple):
 
 
 class ThreadEngine(OverlapEngine):
-    form, name = "cuda_threads", "cuda"
+    form = "cuda_threads"
     most_runs = 2**15
     note = "On the GPU, each run was an exact overlap chain in a thread of its own."
 

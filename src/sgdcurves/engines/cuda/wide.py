@@ -12,15 +12,12 @@ from sgdcurves.checks import require
 from sgdcurves.engines.base import Halt, OneRunEngine, Trained
 from sgdcurves.engines.choice import TOLERANCE
 from sgdcurves.engines.cuda import backend
-from sgdcurves.engines.rows import RowEngine
 from sgdcurves.engines.state import BARE, RunState
 from sgdcurves.engines.weights import WeightEngine
 from sgdcurves.errors import InputError
-from sgdcurves.kernels.optimiser import options_of
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause
 from sgdcurves.models.base import Learner, Measurement, Trainable
-from sgdcurves.models.features.learner import RowLearner
 from sgdcurves.optimizer import Optimizer
 
 _LARGEST_BATCH = 256  # in a window
@@ -32,8 +29,7 @@ def takes_windows(sgd: Optimizer) -> bool:
     return only_adds and sgd.batch <= _LARGEST_BATCH
 
 
-class _WideEngine(OneRunEngine[Trained]):
-    name = "cuda"
+class WideEngine(OneRunEngine[Trained]):
     tolerance = TOLERANCE
 
     def __init__(self, learner: Trained, seeds: list[int], states: Sequence[RunState]) -> None:
@@ -74,7 +70,7 @@ class _WideEngine(OneRunEngine[Trained]):
         backend.torch_device()
 
 
-class GaussianEngine(_WideEngine[Learner]):
+class GaussianEngine(WideEngine[Learner]):
     """The CPU's engine lays its weights out, and measures them."""
 
     form = "cuda_weights"
@@ -101,7 +97,7 @@ class GaussianEngine(_WideEngine[Learner]):
     def nanoseconds(learner: Learner, alpha: Floats) -> Floats:
         # The windows lengthen as ever fewer of the examples have a gradient.
         growth = np.sqrt(1 + alpha) if learner.quietens else np.ones(alpha.shape)
-        return _nanoseconds(learner, learner.students, growth)
+        return wide_nanoseconds(learner, learner.students, growth)
 
     @staticmethod
     def objection(learner: Learner) -> str | None:
@@ -110,32 +106,7 @@ class GaussianEngine(_WideEngine[Learner]):
         return WeightEngine.objection(learner)
 
 
-class StoredEngine(_WideEngine[RowLearner]):
-    form = "cuda_rows"
-    first_state = staticmethod(RowEngine.first_state)
-    weights = staticmethod(RowEngine.weights)
-    size_in_bytes = staticmethod(RowEngine.size_in_bytes)
-
-    def _begun(self, state: RunState) -> RunState:
-        return state.with_blocks(self._learner.sgd, options_of(self._learner.sgd), state.blocks[0])
-
-    def _source(self, state: RunState, device: Any) -> tuple[Any, Any]:
-        from sgdcurves.engines.cuda.examples import stored
-        from sgdcurves.engines.cuda.signals import classifier
-
-        return classifier(), stored(self._learner, self._seed, state.examples, device)
-
-    def measure(self, run: int) -> Measurement:
-        state = self.state(run)
-        block = -1 if self._learner.sgd.average else state.weights_block
-        return self._learner.measure(state.blocks[block])
-
-    @staticmethod
-    def nanoseconds(learner: RowLearner, alpha: Floats) -> Floats:
-        return _nanoseconds(learner, learner.classes, np.ones(alpha.shape))
-
-
-def _nanoseconds(learner: Trainable, students: int, growth: Floats) -> Floats:
+def wide_nanoseconds(learner: Trainable, students: int, growth: Floats) -> Floats:
     """From the arithmetic alone: the products, the memory traffic, and the wait for launches."""
     products = 1e-3 * students * learner.dim + 0.05 * learner.dim + 0.3 * students
     if takes_windows(learner.sgd):

@@ -101,8 +101,7 @@ class Committee(OverlapModel):
     kind = "committee"
     free_on_restart = ("init", "noise_variance")
     support = Support(
-        {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")},
-        ("overlaps", "weights"),
+        {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")}
     )
 
     def __post_init__(self) -> None:

@@ -92,7 +92,7 @@ class Custom(OverlapModel):
 
     kind = "custom"
     free_on_restart = ("init", "params")
-    support = Support({"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS}, ("overlaps", "weights"))
+    support = Support({"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS})
 
     def __post_init__(self) -> None:
         self.check_layout()

@@ -71,9 +71,7 @@ class Softmax(Model):
     history_variables = ("R", "S", "Q", "C")
     objectives = ("error", "loss")
     published_schedules = MappingProxyType({"paper's best": schedules.power(2, 200, 1)})
-    support = Support(
-        dict.fromkeys(("simulate", "solve", "asymptote"), ALL_OPTIONS), ("overlaps", "weights")
-    )
+    support = Support(dict.fromkeys(("simulate", "solve", "asymptote"), ALL_OPTIONS))
 
     def __post_init__(self) -> None:
         classes = checks.count("classes", self.classes, least=2, most=MAX_CLASSES)

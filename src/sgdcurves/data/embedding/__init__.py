@@ -1,1 +1,0 @@
-"""Turning images or texts into a feature file, with a pretrained model."""

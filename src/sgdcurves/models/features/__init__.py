@@ -1,1 +1,0 @@
-"""A softmax head on the user's rows."""
