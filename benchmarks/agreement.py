@@ -1,10 +1,10 @@
-"""The long form of tests/test_agreement.py: python benchmarks/agreement.py [CASES [FIRST]]."""
+"""The long form of test_agreement.py: python benchmarks/agreement.py [CASES [FIRST]]."""
 
 import sys
 from collections import Counter
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 
 from random_cases import draw, verdict
 

@@ -16,10 +16,10 @@ import traceback
 import warnings
 from pathlib import Path
 
-sys.path.insert(0, str(TESTS := Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str((TESTS := Path(__file__).parents[1] / "tests") / "support"))
 
-from test_logs import FORMS
-from test_printed_logs import STYLES, printed
+from log_files import FORMS
+from printed_logs import STYLES, printed
 
 import sgdcurves as sg
 from sgdcurves.heads.files.readers import read_parts

@@ -25,7 +25,8 @@ import numpy as np
 
 import sgdcurves as sg
 from sgdcurves.engines.choice import cumulative_seconds
-from sgdcurves.engines.driver import Job, Trace
+from sgdcurves.engines.driver import Job
+from sgdcurves.engines.state import Trace
 from sgdcurves.kernels.variates import Stream, draw_normal, generators
 from sgdcurves.progress import Progress
 from sgdcurves.questions.simulate import checked_setup, run_seeds

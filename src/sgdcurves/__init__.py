@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from sgdcurves.heads.head import Head
     from sgdcurves.heads.probe import probe
     from sgdcurves.models.committee.model import Committee
-    from sgdcurves.models.committee.phases import phase
     from sgdcurves.models.custom.model import Custom
     from sgdcurves.models.inputs.mixture import Mixture
     from sgdcurves.models.inputs.spectrum import power_spectrum
@@ -29,10 +28,11 @@ if TYPE_CHECKING:
     from sgdcurves.optimizer import SGD
     from sgdcurves.optimizer.adam import Adam
     from sgdcurves.planning.plan import plan
-    from sgdcurves.plot import plot
+    from sgdcurves.plotting import plot
     from sgdcurves.questions.asymptote import asymptote
     from sgdcurves.questions.compare import compare
     from sgdcurves.questions.gap_profile import gap_profile
+    from sgdcurves.questions.phase import phase
     from sgdcurves.questions.simulate import simulate
     from sgdcurves.questions.solve import solve
     from sgdcurves.results.storage import load, save
@@ -94,9 +94,9 @@ _HOMES = {
     "fit": "forecast.fit",
     "gap_profile": "questions.gap_profile",
     "load": "results.storage",
-    "phase": "models.committee.phases",
+    "phase": "questions.phase",
     "plan": "planning.plan",
-    "plot": "plot",
+    "plot": "plotting",
     "power_spectrum": "models.inputs.spectrum",
     "probe": "heads.probe",
     "read_features": "heads.files.readers",

@@ -17,7 +17,7 @@ class Kinds(MutableMapping[str, Any]):
 
     def __getitem__(self, kind: str) -> Any:
         entry = self._entries[kind]
-        return _imported(entry) if isinstance(entry, str) else entry
+        return imported(entry) if isinstance(entry, str) else entry
 
     def __setitem__(self, kind: str, entry: Any) -> None:
         self._entries[kind] = entry
@@ -49,6 +49,12 @@ MODELS = Kinds(
 )
 OPTIMIZERS = Kinds(sgd="optimizer.sgd:SGD", adam="optimizer.adam:Adam")
 INPUTS = Kinds(mixture="models.inputs.mixture:Mixture")
+# A model whose `run` or `plan` has more than the flags of its fields.
+MODEL_COMMANDS = {
+    ("run", "committee"): "questions.command:committee",
+    ("run", "features"): "features.command:run_features",
+    ("plan", "features"): "features.command:plan_features",
+}
 PLANNERS = Kinds(trials="features.planning:plan_features")
 
 
@@ -61,7 +67,7 @@ class Listing(NamedTuple):
     takes_rows: bool = False  # stored ones, in place of Gaussian inputs
 
     def load(self) -> Any:
-        return _imported(self.home)
+        return imported(self.home)
 
 
 # By the form that a saved state records. Engines of one name have the same law.
@@ -76,6 +82,7 @@ ENGINES = {
 }
 
 
-def _imported(home: str) -> Any:
+def imported(home: str) -> Any:
+    """What `module:name` stands for in this package."""
     module, name = home.split(":")
     return getattr(import_module(f"sgdcurves.{module}"), name)

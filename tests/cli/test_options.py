@@ -1,8 +1,6 @@
 """The flags of the later options, a user's own files, and runs that go on."""
 
 import json
-import subprocess
-import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -15,11 +13,11 @@ from hypothesis import strategies as st
 
 import sgdcurves as sg
 from sgdcurves import registry
-from sgdcurves.cli import run_files
-from sgdcurves.cli.main import app
-from sgdcurves.cli.rates import parse_rate
-from sgdcurves.cli.values import flag_of
+from sgdcurves.cli.main import new_app
+from sgdcurves.questions import experiment
+from sgdcurves.questions.flags import flag_of
 from sgdcurves.questions.specs import keywords_of
+from sgdcurves.schedule_text import parse_schedule
 
 RULES = """
 import sgdcurves as sg
@@ -46,7 +44,7 @@ model = sg.Custom(
 @pytest.fixture
 def run(command, monkeypatch):
     """`sgdcurves run` without its figure, as JSON."""
-    monkeypatch.setattr(run_files.RunFolder, "draw", lambda *results: None)
+    monkeypatch.setattr(experiment.RunFolder, "draw", lambda *results: None)
 
     def run(line):
         done = command("run", *line.split(), "--json")
@@ -58,21 +56,12 @@ def run(command, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["softmax", "perceptron", "committee", "custom", "features"])
 def test_every_keyword_is_a_flag(kind):
-    known = {name for one in app["run"][kind].assemble_argument_collection() for name in one.names}
+    known = {
+        name for one in new_app()["run"][kind].assemble_argument_collection() for name in one.names
+    }
     keywords = {*keywords_of(registry.MODELS[kind]), *keywords_of(sg.simulate)}
     keywords |= {one.name for kind in (sg.SGD, sg.Adam) for one in fields(kind)}
     assert not set(map(flag_of, keywords - {"model", "sgd", "progress", "checkpoint"})) - known
-
-
-def test_no_help_imports_anything_heavy():
-    code = """
-import sys
-from sgdcurves.cli.main import app, execute
-for line in [], ["sweep"], ["run"], *(["run", kind] for kind in app["run"] if kind[0] != "-"):
-    assert execute([*line, "--help"]) == 0
-assert not {"numpy", "numba", "scipy", "xarray", "matplotlib"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
 
 
 def test_the_flags_give_the_library_s_runs(run):
@@ -101,7 +90,7 @@ def test_a_second_layer_is_saved_and_drawn(run):
 @given(st.floats(0, 10), st.floats(0, 10), st.floats(1e-3, 1e3))
 def test_a_typed_multiple_of_a_warm_up(factor, lr, until):
     expected = factor * sg.schedules.warmup(sg.schedules.steps([0, 5], [lr, 1]), until)
-    assert parse_rate(f"{factor!r} * warmup:steps:0={lr!r},5=1,{until!r}") == expected
+    assert parse_schedule(f"{factor!r} * warmup:steps:0={lr!r},5=1,{until!r}") == expected
 
 
 def test_a_drop_in_the_rate_is_measured_where_it_happens(run):

@@ -13,8 +13,7 @@ import pytest
 import xarray as xr
 
 import sgdcurves as sg
-from sgdcurves.cli import run_files
-from sgdcurves.questions import simulate
+from sgdcurves.questions import experiment, simulate
 
 SMALL = ["run", "perceptron", "--dim", "20", "--at", "1,2", "--seeds", "2"]
 # The command, slowed to a crawl on any machine, and killed once it has written a checkpoint.
@@ -45,7 +44,7 @@ def test_a_killed_run_goes_on_to_the_numbers_of_an_unbroken_one(command):
     assert "Going on from" in command(*flags).err
     expected = sg.simulate(**settings, at=[1, until])
     xr.testing.assert_identical(sg.load("results/simulation.nc"), expected)
-    assert {path.name for path in Path("results").iterdir()} == set(run_files.RUN_FILES)
+    assert {path.name for path in Path("results").iterdir()} == set(experiment.RUN_FILES)
     assert "--overwrite" in command(*flags).err
 
 
@@ -72,7 +71,7 @@ def failing(monkeypatch, tmp_path):
 
     monkeypatch.setattr(Path, "replace", unless_full)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(run_files.RunFolder, "draw", lambda *results: None)
+    monkeypatch.setattr(experiment.RunFolder, "draw", lambda *results: None)
     return patterns
 
 

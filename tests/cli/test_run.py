@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import sgdcurves as sg
-from sgdcurves.cli.rates import parse_rate
+from sgdcurves.schedule_text import parse_schedule
 
 SMALL = ["run", "softmax", "--dim", "30", "--until", "20", "--seeds", "2"]
 
@@ -66,17 +66,17 @@ def test_bad_flags_get_one_line_and_write_nothing(command, flags, cause):
 
 
 def test_rates(tmp_path):
-    assert parse_rate("power:2,200,0.5") == sg.schedules.power(2, 200, 0.5)
-    assert parse_rate("steps:0=0.1,5e3=1.1") == sg.schedules.steps([0, 5000], [0.1, 1.1])
+    assert parse_schedule("power:2,200,0.5") == sg.schedules.power(2, 200, 0.5)
+    assert parse_schedule("steps:0=0.1,5e3=1.1") == sg.schedules.steps([0, 5000], [0.1, 1.1])
     (tmp_path / "lr.csv").write_text("alpha,lr\n0,2\n10,1\n")
-    assert parse_rate(str(tmp_path / "lr.csv")) == sg.schedules.table([0, 10], [2, 1])
+    assert parse_schedule(str(tmp_path / "lr.csv")) == sg.schedules.table([0, 10], [2, 1])
     (tmp_path / "lr.csv").write_text("alpha,lr\n10,2\n0,1\n")
     with pytest.raises(sg.InputError, match="10 is followed by 0"):
-        parse_rate(str(tmp_path / "lr.csv"))
+        parse_schedule(str(tmp_path / "lr.csv"))
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, sgdcurves.cli.main; print(*sys.modules)"
+    code = "import sys, sgdcurves.cli.main as m; m.execute(['--help']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "numba", "scipy", "xarray", "matplotlib"} & set(loaded)
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.cli import experiment
-from sgdcurves.data.schedule_file import scheduler_snippet
 from sgdcurves.planning.result import schedule_csv
+from sgdcurves.questions import experiment
+from sgdcurves.schedule_text import scheduler_snippet
 
 
 def test_the_scheduler_follows_the_table_and_its_checkpoint_loads(tmp_path):

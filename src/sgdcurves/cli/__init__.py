@@ -1,1 +1,1 @@
-"""The command line. It parses and prints, and computes nothing."""
+"""The entry point, and the flags and output that commands share. Each subject has its commands."""

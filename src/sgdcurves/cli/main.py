@@ -12,18 +12,34 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from sgdcurves.cli import embed, fit, phase, plan, plot, registered, reproduce, run, sweep, whatif
-from sgdcurves.cli.predict import predict
-from sgdcurves.cli.probe import probe
 from sgdcurves.errors import InputError
+from sgdcurves.registry import imported
 from sgdcurves.version import __version__
 
 BAD_INPUT, INTERRUPTED = 2, 130
 _SECONDS_TO_SAVE = 3
 
 
-def _new_app() -> App:
-    return App(
+# Only the command that is asked for is imported, so that --help waits for no heavy library.
+_COMMANDS = {
+    "run": ("questions.command:run", "Simulate a model, set it against theory, and save it."),
+    "plan": ("planning.command:plan", "Find the best learning-rate schedule for a budget."),
+    "sweep": ("sweeps.command:sweep", "Simulate a grid of settings."),
+    "plot": ("questions.command:plot", "Draw saved results together."),
+    "phase": ("papers.command:phase", "Place a scaling in the two-layer phase diagram."),
+    "reproduce": ("papers.command:reproduce", "Draw the papers' figures, and test their claims."),
+    "fit": ("forecast.command:fit", "Forecast where a logged training run will end."),
+    "whatif": ("forecast.whatif:whatif", "Compare schedules for a logged run."),
+    "embed": ("heads.embedding.command:embed", "Turn images or texts into a feature file."),
+    "probe": ("heads.command:probe", "Fit a head to features, and say what more labels give."),
+    "predict": ("heads.command:predict", "Label new rows with a saved head."),
+}
+_WITH_A_MODEL = ("run", "plan")  # these make their subcommands from the arguments
+
+
+def new_app(arguments: list[str] | None = None) -> App:
+    """The application that these arguments need; without any, one with every command."""
+    app = App(
         name="sgdcurves",
         help="How fast online SGD learns, and why: simulation, exact theory and late-time laws.",
         version=__version__,
@@ -31,16 +47,14 @@ def _new_app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
-
-
-app = _new_app()
-app.command(run.app)
-app.command(plan.app)
-app.command(probe)
-app.command(predict)
-for command in embed.embed, fit.fit, phase.phase, plot.plot, reproduce.reproduce, sweep.sweep:
-    app.command(command)
-app.command(whatif.whatif)
+    for name, (home, summary) in _COMMANDS.items():
+        if arguments is not None and arguments[:1] != [name]:
+            app.command(App(name=name, help=summary))
+        elif name in _WITH_A_MODEL:
+            app.command(imported(home)((arguments or [])[1:]))
+        else:
+            app.command(imported(home), name=name)
+    return app
 
 
 def execute(arguments: list[str]) -> int:
@@ -48,10 +62,7 @@ def execute(arguments: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _note
-            chosen = app
-            if own := registered.own_app(arguments):
-                (chosen := _new_app()).command(own)
-            return chosen(arguments, exit_on_error=False, print_error=False) or 0
+            return new_app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         return _fail(f"{str(error).rstrip('.')} (see --help)", BAD_INPUT)
     except InputError as error:

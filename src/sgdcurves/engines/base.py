@@ -91,6 +91,10 @@ class Engine(ABC, Generic[Trained]):
         return None
 
     @staticmethod
+    def find_gpu() -> None:
+        """Refuse, if the engine needs a GPU and there is none."""
+
+    @staticmethod
     def approximation(learner: Trained) -> str | None:
         """How its runs of this learner would depart from the law of explicit SGD, if they would.
 

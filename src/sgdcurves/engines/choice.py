@@ -79,7 +79,10 @@ def choose_on_gpu(name: str, learner: Trainable, until: float, gpu: Gpu) -> type
     objections = [engine.objection(learner) for engine in named]
     able = [engine for engine, objection in zip(named, objections, strict=True) if not objection]
     if not able:
-        causes = ", and ".join(dict.fromkeys(objections)) or "it has no engine for this model"
+        causes = (
+            ", and ".join(dict.fromkeys(filter(None, objections)))
+            or "it has no engine for this model"
+        )
         other = " or engine auto" if len(named) < len(_engines("auto", learner, "cuda")) else ""
         raise UnsupportedError(f'device "cuda" cannot run this: {causes}; use device "cpu"{other}')
 

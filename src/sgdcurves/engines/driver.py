@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sgdcurves.engines.base import Engine, Halt, Route
 from sgdcurves.engines.choice import Cost
 from sgdcurves.engines.crossing import Stop, Watcher, next_look
-from sgdcurves.engines.state import RunState
+from sgdcurves.engines.state import Trace
 from sgdcurves.engines.threads import work_in_threads
 from sgdcurves.kernels.rates import Rate, rate_of
 from sgdcurves.kernels.rule import Pause
-from sgdcurves.models.base import Curves, Model, stacked
+from sgdcurves.models.base import Model, stacked
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.progress import Progress
 from sgdcurves.schedules import pieces
@@ -24,38 +24,6 @@ from sgdcurves.units import Units
 _SECONDS_PER_MEASUREMENT = 3e-4  # roughly; it weighs short jobs against long ones
 # A group hands in what it has about this often, so Ctrl-C loses no more.
 _SECONDS_PER_SLICE = 0.2
-
-
-class Trace(NamedTuple):
-    """What one run has reached."""
-
-    parts: tuple[Curves, ...] = ()  # its points, a few at a time
-    points: int = 0
-    state: RunState | None = None  # if it is there, it goes with exactly these points
-    diverged_at: int | None = None  # the examples that it had seen
-    stopped_at: int | None = None
-
-    @property
-    def ended_early(self) -> bool:
-        return self.diverged_at is not None or self.stopped_at is not None
-
-    def curves(self) -> Curves:
-        return _joined(*self.parts) if self.parts else {}
-
-    def extended(self, found: Curves) -> "Trace":
-        parts = [*self.parts, found] if found else list(self.parts)
-        # Joining parts of like size keeps them few, at little cost in copying.
-        while len(parts) > 1 and _length(parts[-1]) >= _length(parts[-2]):
-            parts[-2:] = [_joined(*parts[-2:])]
-        return Trace(tuple(parts), self.points + _length(found))
-
-
-def _length(curves: Curves) -> int:
-    return len(next(iter(curves.values()), ()))
-
-
-def _joined(*parts: Curves) -> Curves:
-    return {name: np.concatenate([part[name] for part in parts], dtype=float) for name in parts[0]}
 
 
 class Lane(NamedTuple):

@@ -1,6 +1,6 @@
-"""A run's state, as a value that can be saved and gone on from."""
+"""A run's state and the points that it has reached, as values that can be stored."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.kernels.optimiser import Options, first_blocks, weights_block
 from sgdcurves.kernels.twins import find_twins
 from sgdcurves.kernels.variates import Stream, generators
+from sgdcurves.models.base import Curves
 from sgdcurves.optimizer import Optimizer
 
 BARE = -1
@@ -32,6 +33,13 @@ class RunState(NamedTuple):
     @property
     def examples(self) -> int:
         return self.origin + self.clock
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, Any]) -> "RunState":
+        """From its stored fields. A result leaves out those that are empty."""
+        empty: Any = {"scalars": np.zeros((len(arrays["blocks"]), 0)), "teachers": np.zeros((0, 0))}
+        given = {name: part if part.ndim else int(part) for name, part in arrays.items()}
+        return RunState(**empty | given)
 
     def for_another_optimiser(self) -> "RunState":
         """The weights alone."""
@@ -69,3 +77,48 @@ def compact(weights: Floats, teachers: int, students: int) -> Floats:
     if np.triu(rest, 1).any():
         rest = np.transpose(np.linalg.qr(rest.T, mode="r"))
     return np.hstack([weights[:, :teachers], rest[:, :students]])
+
+
+class Trace(NamedTuple):
+    """What one run has reached."""
+
+    parts: tuple[Curves, ...] = ()  # its points, a few at a time
+    points: int = 0
+    state: RunState | None = None  # if it is there, it goes with exactly these points
+    diverged_at: int | None = None  # the examples that it had seen
+    stopped_at: int | None = None
+
+    @property
+    def ended_early(self) -> bool:
+        return self.diverged_at is not None or self.stopped_at is not None
+
+    def curves(self) -> Curves:
+        return _joined(*self.parts) if self.parts else {}
+
+    def as_arrays(self) -> dict[str, dict[str, Any]]:
+        """As checkpoints and sweeps store it."""
+        state = self.state._asdict() if self.state else {}
+        return {"curves": self.curves(), "state": {k: np.asarray(v) for k, v in state.items()}}
+
+    @staticmethod
+    def from_arrays(
+        curves: Curves, state: dict[str, Any], diverged_at: int | None, stopped_at: int | None
+    ) -> "Trace":
+        found = Trace().extended(curves)
+        own = RunState.from_arrays(state) if state else None
+        return found._replace(state=own, diverged_at=diverged_at, stopped_at=stopped_at)
+
+    def extended(self, found: Curves) -> "Trace":
+        parts = [*self.parts, found] if found else list(self.parts)
+        # Joining parts of like size keeps them few, at little cost in copying.
+        while len(parts) > 1 and _length(parts[-1]) >= _length(parts[-2]):
+            parts[-2:] = [_joined(*parts[-2:])]
+        return Trace(tuple(parts), self.points + _length(found))
+
+
+def _length(curves: Curves) -> int:
+    return len(next(iter(curves.values()), ()))
+
+
+def _joined(*parts: Curves) -> Curves:
+    return {name: np.concatenate([part[name] for part in parts], dtype=float) for name in parts[0]}

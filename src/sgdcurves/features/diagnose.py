@@ -14,7 +14,8 @@ from sgdcurves.heads.estimate import percent, ranged, share_of
 from sgdcurves.models.softmax.boundary_layer import gap_density
 from sgdcurves.optimizer import SGD, Optimizer
 from sgdcurves.results.build import check_result, settings_of, units_of
-from sgdcurves.results.statistics import boundaries_of, mean_and_stderr
+from sgdcurves.results.labels import boundaries_of
+from sgdcurves.results.statistics import mean_and_stderr
 
 if TYPE_CHECKING:
     from sgdcurves.features.model import Features

@@ -5,10 +5,10 @@ import textwrap
 import numpy as np
 from safetensors.numpy import save
 
-from sgdcurves.data.schedule_file import scheduler_code
 from sgdcurves.errors import UnsupportedError
 from sgdcurves.features.prepare import Prepared
 from sgdcurves.optimizer import Optimizer
+from sgdcurves.schedule_text import scheduler_code
 
 TRANSFORM_FILE, SCRIPT_FILE = "transform.safetensors", "train.py"
 _IN_TORCH = {"sgd": ("SGD", "momentum"), "adam": ("AdamW", "betas", "eps")}

@@ -49,7 +49,7 @@ def measured_limit(curve: LateCurve, model: Features, evidence: list[str]) -> Li
     evidence.append(
         f"A tuned head with a bias, on {which} raw rows, reaches {percent(best.error)}."
     )
-    evidence += [note for note in best.notes if "also occur" in note]
+    evidence += best._leaks
     gap = curve["error"][-1] - best.error
     # Both are tested on the same rows, so only those on which they differ add noise.
     noise = math.sqrt((abs(gap) + best.error / 5) / best.test_rows)

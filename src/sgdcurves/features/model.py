@@ -15,6 +15,7 @@ from sgdcurves.features.engine import RowLearner
 from sgdcurves.features.export import exported_files
 from sgdcurves.features.law import law_for_density
 from sgdcurves.features.prepare import prepare
+from sgdcurves.heads.files.readers import read_parts
 from sgdcurves.models.base import ALL_OPTIONS, Boundaries, Law, Model, Support, Trainable
 from sgdcurves.optimizer import SGD, Optimizer
 from sgdcurves.progress import Progress
@@ -54,6 +55,7 @@ class Features(Model):
 
     kind = "features"
     takes_rows = True
+    _read_parts = staticmethod(read_parts)  # for a sweep's `path`
     planner, objectives = "trials", ("error", "loss")
     support = Support(
         {

@@ -11,7 +11,8 @@ from scipy import special
 from sgdcurves import checks, schedules
 from sgdcurves.arrays import Floats
 from sgdcurves.engines.choice import cumulative_seconds
-from sgdcurves.engines.driver import Job, Trace
+from sgdcurves.engines.driver import Job
+from sgdcurves.engines.state import Trace
 from sgdcurves.engines.threads import cores
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.features.engine import RowEngine, RowLearner

@@ -1,6 +1,7 @@
 """A curve made ready for fitting: checked, without spikes, and averaged in bins of log step."""
 
 import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,17 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter, percentile_filter
 
+from sgdcurves import checks, schedules
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
+from sgdcurves.forecast.logs.log import rate_names
 from sgdcurves.forecast.rates import LARGEST, SMALLEST, Rates, checked_rates
 from sgdcurves.results.statistics import mean_and_stderr
+from sgdcurves.schedule_text import parse_schedule, read_schedule
 
 _NO_RATE = "name the right column with --lr-column, or fit without a rate with --lr-column none"
 
+_STEPS = ("step", "steps", "iteration", "iter", "epoch")
 FEWEST_POINTS = 8
 LATE = math.log(3)  # the stretch of time that counts as the end of the curve
 _BINS_PER_DECADE, _FEWEST_BINS, _FEWEST_FOR_A_SLOPE = 20, 24, 5
@@ -215,3 +220,39 @@ def spikes(step: Floats, value: Floats, least: float) -> NDArray[np.bool_]:
     grain = np.diff(np.unique(value)).min(initial=value.max())
     stands_out = logs - usual > np.maximum(_DEVIATIONS * scatter, np.log1p(least))
     return stands_out & (value - np.exp(usual) > 3 * grain)
+
+
+def schedule_of_run(
+    text: str, curve: xr.DataArray, warmup: float | None, length: float | None, reach: float | None
+) -> schedules.Schedule:
+    """A schedule in the log's own steps. What a shape leaves out comes from the log.
+
+    Args:
+        length: The last step of a shape that names none.
+        reach: The step that a file must reach.
+    """
+    (curve, logged), defaults = checked_curve(curve, []), {}
+    if text.lower().startswith("constant"):
+        defaults["until"] = 10 * float(curve.step[-1])
+    if logged:
+        defaults["peak"] = float(logged.lr.max())
+        if logged.shows_warmup:
+            defaults["warmup"] = logged.from_start(np.inf).warmup
+    given = {"until": length, "warmup": warmup}
+    defaults |= {key: checks.number(key, n) for key, n in given.items() if n is not None}
+
+    def read(path: Path) -> schedules.Table:
+        # A file from `plan` has the rate in the papers' units too.
+        table = read_schedule(path, _STEPS, lambda names: ["torch_lr", "lr", *rate_names(names)])
+        each_step = np.diff(table.alpha[-2:]).tolist() == [1]  # a row for each of N ends at N − 1
+        if reach is not None and table.alpha[-1] + each_step < reach:
+            raise InputError(
+                f"{path} ends at step {table.alpha[-1]:g}, before --until {reach:g}; extend the "
+                "schedule, or lower --until"
+            )
+        return table
+
+    found = parse_schedule(text, "--schedule", defaults, read)
+    if isinstance(found, schedules.Schedule):
+        return found
+    return schedules.Constant(checks.number("--schedule", found))

@@ -1,1 +1,1 @@
-"""A linear classifier on frozen features that is fitted to be kept: penalised, with a bias."""
+"""Classifiers on frozen features. Nothing here imports the simulation or the forecasts."""

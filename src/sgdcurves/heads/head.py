@@ -23,7 +23,7 @@ from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
 from sgdcurves.heads.chunks import Indices, chunks
 from sgdcurves.heads.fitting import fit_head
-from sgdcurves.heads.labelled import check_classes, checked
+from sgdcurves.heads.labelled import NotClasses, check_classes, checked
 from sgdcurves.heads.whitening import Projection
 from sgdcurves.results.build import settings_of
 
@@ -91,10 +91,8 @@ class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             y = column_or_1d(y, warn=True)
         try:
             labels = checked(np.zeros((len(rows), 1), bool), y).y
-        except InputError as refusal:  # scikit-learn's tools look for their own words
-            if "whole numbers" in str(refusal):
-                raise InputError(f"Unknown label type: {refusal}") from None
-            raise
+        except NotClasses as refusal:  # scikit-learn's tools look for their own words
+            raise InputError(f"Unknown label type: {refusal}") from None
         return self._fit(rows, np.arange(len(rows)), labels)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -201,12 +199,11 @@ class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if getattr(X, "ndim", 2) > 2:
             X = X.reshape(len(X), -1)
         try:
+            if (X if hasattr(X, "ndim") else np.asarray(X)).ndim < 2:  # or it is quoted whole
+                raise ValueError("the features need rows and columns. Reshape your data to 2 axes")
             rows = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         except ValueError as refusal:
-            message = str(refusal)
-            if "Reshape your data" in message:  # it would quote the whole array
-                message = "the features must have rows and columns. Reshape your data to 2 axes"
-            raise InputError(message) from None
+            raise InputError(str(refusal)) from None
         return checked(rows, np.zeros(rows.shape[0], bool)).x
 
 

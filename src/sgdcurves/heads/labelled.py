@@ -17,6 +17,10 @@ MAX_MAGNITUDE = 1e30
 MAX_CLASSES = 25_000
 
 
+class NotClasses(InputError):
+    """The labels are of a kind that names no classes, such as fractions."""
+
+
 class Labelled(NamedTuple):
     """A table of real numbers, and a label for each row."""
 
@@ -108,13 +112,13 @@ def _labels(y: Any, name: str) -> NDArray[Any]:
         return decoded(labels)
     if labels.dtype.kind == "f":
         for row in np.flatnonzero(~(np.abs(labels) <= 2**53) | (labels != np.rint(labels)))[:1]:
-            raise InputError(
+            raise NotClasses(
                 f"row {row} of the {name} (counted from 0) is {labels[row]:g}; "
                 "labels must be whole numbers or text"
             )
         return labels.astype(np.int64)
     if labels.dtype.kind not in "iubU":
-        raise InputError(f"the {name} must be whole numbers or text, not {labels.dtype}")
+        raise NotClasses(f"the {name} must be whole numbers or text, not {labels.dtype}")
     return labels
 
 

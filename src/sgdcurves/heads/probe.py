@@ -69,6 +69,7 @@ class Probe:
     confusions: tuple[Confusion, ...]
     curve: xr.Dataset
     notes: tuple[str, ...]
+    _leaks: tuple[str, ...]  # the notes on test rows that were trained on
     _scaling: Scaling | None
 
     def forecast(self, rows: float) -> Estimate:
@@ -174,6 +175,7 @@ def probe_split(
     sizes = Counter(labels.tolist())
     baseline = float(np.mean(truth != sizes.most_common(1)[0][0]))
     mistakes = Counter(zip(truth[wrong].tolist(), predicted[wrong].tolist(), strict=True))
+    leaks = _leaks(split)
     return Probe(
         head=head,
         error=error,
@@ -187,7 +189,8 @@ def probe_split(
         classes=_by_class(sizes, truth, wrong),
         confusions=tuple(Confusion(*p, n) for p, n in mistakes.most_common(_MOST_CONFUSIONS)),
         curve=_curve(points),
-        notes=tuple(_notes(split, sizes, wrong, interval[1] >= baseline, class_weight)),
+        notes=(*leaks, *_notes(split, sizes, wrong, interval[1] >= baseline, class_weight)),
+        _leaks=leaks,
         _scaling=Scaling(points) if len(points) >= FEWEST_POINTS else None,
     )
 
@@ -224,11 +227,6 @@ def _curve(points: Sequence[Point]) -> xr.Dataset:
 def _notes(
     split: Split, sizes: Counter[Any], wrong: NDArray[Any], no_better: bool, class_weight: Any
 ) -> Iterator[str]:
-    if repeated := _repeated_rows(split):
-        yield (
-            f"{repeated:,} of the {len(wrong):,} test rows also occur among the training rows, so "
-            "the error on new rows may be higher. Remove the duplicates."
-        )
     if unseen := sorted(set(split.test.y[split.test_rows].tolist()) - set(sizes)):
         yield f"No training row has a label in {checks.shown(unseen)}, so the head never gives it."
     if no_better and class_weight is None:
@@ -238,6 +236,15 @@ def _notes(
         )
     if wrong.sum() < _FEWEST_MISTAKES:
         yield f"The head misses {wrong.sum()} of the test rows. Hold out more to narrow the ranges."
+
+
+def _leaks(split: Split) -> tuple[str, ...]:
+    if not (repeated := _repeated_rows(split)):
+        return ()
+    return (
+        f"{repeated:,} of the {len(split.test_rows):,} test rows also occur among the training "
+        "rows, so the error on new rows may be higher. Remove the duplicates.",
+    )
 
 
 def _repeated_rows(split: Split) -> int:

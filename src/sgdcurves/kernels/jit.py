@@ -2,21 +2,19 @@
 
 import gc
 import hashlib
-import inspect
 import threading
 from collections.abc import Callable
 from functools import cache, cached_property
-from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
 from numba import types
 from numba.core import ccallback, codegen, compiler, registry
 from numba.extending import NativeValue, intrinsic, models, register_jitable, register_model, unbox
 
+from sgdcurves.fingerprint import fingerprint
 from sgdcurves.kernels.cache import disk_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -80,7 +78,7 @@ class Inlined:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        name = f"{function.__module__}.{function.__name__}.{_digest(function)}"
+        name = f"{function.__module__}.{function.__name__}.{fingerprint(function)}"
         self._numba_type_ = _InlinedType(name)
         _INLINED[name] = inline(function)
 
@@ -116,33 +114,8 @@ call_inlined = intrinsic(inlined_call)
 
 def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
     # numba checks only a function's own file for changes, not the helpers inlined from others.
-    function.__qualname__ += f"_{_source_digest()}{_digest(function)}"
+    function.__qualname__ += f"_{_source_digest()}{fingerprint(function)}"
     return function
-
-
-def _digest(function: Any) -> str:
-    """Of what a function from outside the package compiles in: its code, helpers and constants."""
-    return hashlib.sha256(repr(_contents(function, set())).encode()).hexdigest()[:12]
-
-
-def _contents(value: Any, seen: set[int]) -> Any:
-    value = getattr(value, "py_func", value)
-    if isinstance(value, np.ndarray):
-        return value.shape, value.dtype, value.tobytes()
-    if isinstance(value, tuple):
-        return [_contents(part, seen) for part in value]
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, _contents(value.co_consts, seen)
-    if not isinstance(value, FunctionType):
-        return value if isinstance(value, Number | str) else type(value).__name__
-    if id(value) in seen or str(value.__module__).startswith(("sgdcurves.", "numpy", "numba")):
-        return value.__name__, _contents(value.__code__, seen)
-    seen.add(id(value))
-    read = inspect.getclosurevars(value)
-    named = [*read.nonlocals.values(), *read.globals.values()]
-    modules = [vars(one) for one in named if isinstance(one, ModuleType)]
-    named += [module.get(name) for module in modules for name in value.__code__.co_names]
-    return _contents((value.__code__, value.__defaults__, *named), seen)
 
 
 @cache

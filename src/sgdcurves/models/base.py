@@ -263,6 +263,9 @@ class Model(ABC):
     planner: ClassVar[str] = ""  # a registered planner, in place of the search with `solve`
     objectives: ClassVar[tuple[str, ...]] = ()  # what a plan may minimise, if not every number
     published_schedules: ClassVar[Mapping[str, Schedule]] = MappingProxyType({})  # a plan's rivals
+    # What the commands take where a flag is left out: settings, and the α of `run` and of `plan`.
+    usual_settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    usual_horizons: ClassVar[tuple[float, float]] = (1e3, 1e3)
     dim: int
 
     @property

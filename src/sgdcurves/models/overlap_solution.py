@@ -28,6 +28,7 @@ from sgdcurves.theory.overlap_flow import (
 )
 from sgdcurves.theory.overlap_path import Effort, Tracer
 from sgdcurves.theory.sampled_moments import SampledMoments, Signal
+from sgdcurves.theory.spectrum import bins_of
 
 MAX_SAMPLED_FIELDS = 32
 _MAIN, _CHECKS = Effort(2**15, 0, 4e-4), [Effort(2**14, i, 1e-3) for i in (1, 2, 3)]
@@ -218,13 +219,10 @@ def _binned(run: Run, teachers: int, learner: Learner | None) -> Beginning:
     variances = np.ones(columns)
     if learner and learner.variances is not None:
         variances, basis = learner.variances, learner.directions(basis)[0]
-    depth = np.log(variances.max() / np.maximum(variances, 1e-300))
-    live = depth < math.log(1e12)
-    bins = depth // max(math.log(_BIN_RATIO), depth[live].max() / (_MOST_BINS - 0.5))
-    found = []
-    for number in np.unique(bins[live]):
-        own, axes = variances[live & (bins == number)], basis[:, live & (bins == number)]
-        fields, share = rows[:, live & (bins == number)] * np.sqrt(own), axes @ axes.T
+    bins, found = bins_of(variances, _BIN_RATIO, _MOST_BINS), []
+    for number in range(bins.max() + 1):
+        own, axes = variances[bins == number], basis[:, bins == number]
+        fields, share = rows[:, bins == number] * np.sqrt(own), axes @ axes.T
         m = fields @ np.linalg.pinv(axes, rcond=1e-6)
         rest = fields - m @ axes
         found.append((m, rest @ rest.T, own @ own / own.sum(), own.sum() / columns, share))

@@ -56,6 +56,7 @@ class Perceptron(Model):
     dim: int
 
     kind = "perceptron"
+    usual_settings, usual_horizons = MappingProxyType({"dim": 500}), (1e5, 1e3)
     symbols = MappingProxyType({"alignment": "ρ"})
     objectives = ("error", "loss")
     support = Support(

@@ -6,21 +6,16 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgdcurves.errors import InputError
+from sgdcurves.fingerprint import fingerprint, outside_values, plain
 
 _NAMED = re.compile(r"(.+\.py)(?::(.*))?")
-
-
-def plain(function: Any) -> Any:
-    """The Python function, whether or not the user has put numba's decorator on it."""
-    return getattr(function, "py_func", function)
 
 
 def required_arguments(function: Any) -> int:
@@ -74,59 +69,12 @@ def described(name: str, function: Any, *others: Any) -> dict[str, Any]:
 
 def _outside_numbers(function: Any) -> dict[str, float]:
     """The numbers that a function takes from its defaults, its closure and its module."""
-    found = _outside_values(plain(function)) if inspect.isfunction(plain(function)) else {}
+    found = outside_values(plain(function)) if inspect.isfunction(plain(function)) else {}
     return {
         name: float(value)
         for name, value in found.items()
         if isinstance(value, int | float | np.integer | np.floating) and "." not in name
     }
-
-
-def fingerprint(*functions: Any) -> str:
-    """A digest of the functions' code and of every value that it reads, the same in any process."""
-    return hashlib.sha256(repr([_essence(one, ()) for one in functions]).encode()).hexdigest()[:10]
-
-
-def _essence(value: Any, inside: tuple[Any, ...]) -> Any:
-    value = plain(value)
-    if any(value is outer for outer in inside):
-        return "itself"
-    inside = (*inside, value)
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, _essence(value.co_consts, inside)
-    if inspect.isfunction(value):
-        if "site-packages" in value.__code__.co_filename:
-            return value.__qualname__
-        return _essence(value.__code__, inside), _essence(_outside_values(value), inside)
-    if isinstance(value, np.ndarray):
-        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-    if isinstance(value, dict):
-        return [(key, _essence(item, inside)) for key, item in value.items()]
-    if isinstance(value, tuple | list):
-        return [_essence(item, inside) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    return value.__name__ if inspect.ismodule(value) else re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _outside_values(function: Any) -> dict[str, Any]:
-    names = sorted(set(_names(function.__code__)))
-    found = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    found |= inspect.getclosurevars(function).nonlocals
-    for home, module in list(found.items()):
-        if inspect.ismodule(module):
-            found |= {
-                f"{home}.{name}": vars(module)[name] for name in names if name in vars(module)
-            }
-    parameters = inspect.signature(function).parameters.values()
-    return found | {one.name: one.default for one in parameters if one.default is not one.empty}
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
 
 
 class Source(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from sgdcurves.models.committee.phases import Phase
+from sgdcurves.questions.phase import Phase
 from sgdcurves.style import panels
 
 _FILLS = {"perfect": "#B5E0C4", "bad": "#FAD7A0", "no-ode": "#F2B0AC"}

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from sgdcurves.atomic import check_writable, write_atomically
-from sgdcurves.engines.driver import Logbook, Trace
-from sgdcurves.engines.state import RunState
+from sgdcurves.engines.driver import Logbook
+from sgdcurves.engines.state import Trace
 from sgdcurves.errors import InputError
 
 FORMAT_VERSION = 1
@@ -63,9 +63,8 @@ class Checkpoint:
         for seed, trace in self.traces.items():
             ends = [-1 if end is None else end for end in (trace.diverged_at, trace.stopped_at)]
             arrays[f"{seed}.ends.at"] = ends
-            arrays |= {f"{seed}.curves.{name}": curve for name, curve in trace.curves().items()}
-            state = trace.state._asdict() if trace.state else {}
-            arrays |= {f"{seed}.state.{name}": part for name, part in state.items()}
+            for part, own in trace.as_arrays().items():
+                arrays |= {f"{seed}.{part}.{name}": values for name, values in own.items()}
         np.savez(content := io.BytesIO(), **arrays)
         try:
             write_atomically(self._path, content.getbuffer())
@@ -91,16 +90,13 @@ class Checkpoint:
         runs: dict[int, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         for entry, values in arrays.items():
             seed, part, name = entry.split(".", 2)
-            runs[int(seed)][part][name] = values if values.ndim else int(values)
-        return {seed: _trace(**parts) for seed, parts in runs.items()}
-
-
-def _trace(ends: Any, curves: Any = None, state: Any = None) -> Trace:
-    diverged, stopped = (None if end < 0 else int(end) for end in ends["at"])
-    found = Trace().extended(curves or {})
-    return found._replace(
-        state=state and RunState(**state), diverged_at=diverged, stopped_at=stopped
-    )
+            runs[int(seed)][part][name] = values
+        return {
+            seed: Trace.from_arrays(
+                own["curves"], own["state"], *(None if n < 0 else int(n) for n in own["ends"]["at"])
+            )
+            for seed, own in runs.items()
+        }
 
 
 def _listed(value: np.ndarray) -> str:

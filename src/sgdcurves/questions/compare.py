@@ -7,12 +7,8 @@ import xarray as xr
 
 from sgdcurves.errors import InputError
 from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.results.statistics import (
-    before_stops,
-    estimate,
-    mean_and_stderr,
-    quantities_of,
-)
+from sgdcurves.results.labels import quantities_of
+from sgdcurves.results.statistics import before_stops, estimate, mean_and_stderr
 
 
 def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:

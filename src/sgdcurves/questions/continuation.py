@@ -10,8 +10,7 @@ import xarray as xr
 
 from sgdcurves import checks, registry
 from sgdcurves.engines.base import Engine
-from sgdcurves.engines.driver import Trace
-from sgdcurves.engines.state import RunState
+from sgdcurves.engines.state import RunState, Trace
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model, Trainable
 from sgdcurves.optimizer import Optimizer
@@ -58,8 +57,7 @@ def read_states(result: xr.Dataset) -> dict[int, RunState | None]:
     states: dict[int, RunState | None] = {}
     for row, seed in enumerate(kept.seed.values.tolist()):
         own = {name: np.array(column[row]) for name, column in columns.items()}
-        absent = {"scalars": np.zeros((len(own["blocks"]), 0)), "teachers": np.zeros((0, 0))}
-        state = RunState(**absent | {k: v if v.ndim else int(v) for k, v in own.items()})  # type: ignore[arg-type]
+        state = RunState.from_arrays(own)
         states[seed] = state if state.clock >= 0 else None
     return states
 

@@ -9,7 +9,8 @@ from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.results.statistics import boundaries_of, mean_and_stderr
+from sgdcurves.results.labels import boundaries_of
+from sgdcurves.results.statistics import mean_and_stderr
 
 _SCALED_GAPS = np.linspace(0, 8, 65)
 _NUMBERS = 200_000

@@ -23,7 +23,8 @@ from sgdcurves.engines.choice import (
     cumulative_seconds,
 )
 from sgdcurves.engines.crossing import checked_stop
-from sgdcurves.engines.driver import Job, Lane, Logbook, Trace, group_size, run_jobs
+from sgdcurves.engines.driver import Job, Lane, Logbook, group_size, run_jobs
+from sgdcurves.engines.state import Trace
 from sgdcurves.engines.threads import thread_count
 from sgdcurves.errors import InputError, Interrupted, UnsupportedError
 from sgdcurves.models.base import Model, Trainable

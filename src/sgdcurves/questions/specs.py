@@ -10,17 +10,12 @@ from typing import Any
 
 from sgdcurves import checks, registry, schedules
 from sgdcurves.errors import InputError
+from sgdcurves.fingerprint import plain
 from sgdcurves.models.base import Model
 from sgdcurves.models.inputs.base import Inputs
 from sgdcurves.models.inputs.spectrum import power_spectrum
 from sgdcurves.models.overlaps import Overlaps
-from sgdcurves.models.user_code import (
-    at_their_line,
-    is_named,
-    load_named,
-    plain,
-    required_arguments,
-)
+from sgdcurves.models.user_code import at_their_line, is_named, load_named, required_arguments
 from sgdcurves.optimizer import Optimizer
 
 Table = dict[str, Any]

@@ -1,1 +1,1 @@
-"""Building, saving and loading a result."""
+"""Results: building, saving, averaging and drawing them."""

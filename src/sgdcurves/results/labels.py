@@ -1,4 +1,4 @@
-"""Short descriptions of the settings behind results."""
+"""What a result's settings say of it: its title, its labels and its main curves."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from typing import Any
 import xarray as xr
 
 from sgdcurves import registry
+from sgdcurves.models.base import Boundaries, Model
 from sgdcurves.results.build import settings_of, units_of
+from sgdcurves.results.points import swept_sizes
 
 # Settings that a title leaves out, unless they tell two results apart.
 _MINOR = {"train_rows", "test_rows", "test", "whiten", "keep_classes", "components", "seed"}
@@ -94,3 +96,32 @@ def in_short(value: Any) -> str:
         listed = value if len(value) <= 4 else [value[0], "...", value[-1]]
         return f"[{', '.join(map(in_short, listed))}]"
     return str(value)
+
+
+def declared_model(result: xr.Dataset) -> Any:
+    """The class of the result's model, for what it declares; or the defaults, if it is unknown."""
+    return registry.MODELS.get(settings_of(result, "model").get("kind", ""), Model)
+
+
+def quantities_of(result: xr.Dataset) -> list[str]:
+    """The result's main curves: those that its model declares, and its metrics."""
+    curves, metrics = curves_of(result), settings_of(result, "model").get("metrics", [])
+    wanted = dict.fromkeys([*declared_model(result).quantities, *metrics])
+    others = [name for name in curves if name not in ("rate", "examples")]
+    return [name for name in wanted if name in curves] or others
+
+
+def curves_of(result: xr.Dataset) -> list[str]:
+    """The variables that are one number at each time."""
+    outer = {*swept_sizes(result), *result.indexes}
+    return [
+        str(name)
+        for name, data in result.data_vars.items()
+        if "alpha" in data.dims and set(data.dims) <= outer
+    ]
+
+
+def boundaries_of(settings: dict[str, Any]) -> Boundaries | None:
+    """What the model that a result records says of its classes, if it is a known classifier."""
+    known = registry.MODELS.get(settings.get("kind", ""))
+    return known.boundaries(settings) if known else None

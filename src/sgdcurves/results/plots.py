@@ -17,14 +17,8 @@ from matplotlib.ticker import MaxNLocator
 
 from sgdcurves.errors import InputError
 from sgdcurves.results.build import axes_of, check_result, settings_of, units_of
-from sgdcurves.results.labels import describe
-from sgdcurves.results.statistics import (
-    before_stops,
-    curves_of,
-    declared_model,
-    mean_and_stderr,
-    quantities_of,
-)
+from sgdcurves.results.labels import curves_of, declared_model, describe, quantities_of
+from sgdcurves.results.statistics import before_stops, mean_and_stderr
 from sgdcurves.style import (
     COLOURS,
     exponent_in_words,

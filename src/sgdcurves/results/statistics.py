@@ -1,37 +1,9 @@
-"""A result's main curves, and their means over the seeds."""
-
-from typing import Any
+"""Means over the seeds, with their standard errors."""
 
 import numpy as np
 import xarray as xr
 
-from sgdcurves import registry
-from sgdcurves.models.base import Boundaries, Model
 from sgdcurves.results.build import settings_of
-from sgdcurves.results.points import swept_sizes
-
-
-def declared_model(result: xr.Dataset) -> Any:
-    """The class of the result's model, for what it declares; or the defaults, if it is unknown."""
-    return registry.MODELS.get(settings_of(result, "model").get("kind", ""), Model)
-
-
-def curves_of(result: xr.Dataset) -> list[str]:
-    """The variables that are one number at each time."""
-    outer = {*swept_sizes(result), *result.indexes}
-    return [
-        str(name)
-        for name, data in result.data_vars.items()
-        if "alpha" in data.dims and set(data.dims) <= outer
-    ]
-
-
-def quantities_of(result: xr.Dataset) -> list[str]:
-    """The result's main curves: those that its model declares, and its metrics."""
-    curves, metrics = curves_of(result), settings_of(result, "model").get("metrics", [])
-    wanted = dict.fromkeys([*declared_model(result).quantities, *metrics])
-    others = [name for name in curves if name not in ("rate", "examples")]
-    return [name for name in wanted if name in curves] or others
 
 
 def before_stops(result: xr.Dataset) -> xr.Dataset:
@@ -69,9 +41,3 @@ def mean_and_stderr(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
         stderr = np.sqrt(np.nansum((by_seed - mean) ** 2, axis=0) / (runs * (runs - 1)))
     form = values.isel(seed=0, drop=True)
     return form.copy(data=mean), form.copy(data=stderr)
-
-
-def boundaries_of(settings: dict[str, Any]) -> Boundaries | None:
-    """What the model that a result records says of its classes, if it is a known classifier."""
-    known = registry.MODELS.get(settings.get("kind", ""))
-    return known.boundaries(settings) if known else None

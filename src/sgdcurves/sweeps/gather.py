@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves import version
-from sgdcurves.engines.driver import Trace
+from sgdcurves.engines.state import Trace
 from sgdcurves.models.base import Curves
 from sgdcurves.questions.continuation import state_variables
 from sgdcurves.questions.simulate import divergence

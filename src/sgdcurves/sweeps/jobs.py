@@ -7,17 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from sgdcurves.engines.base import Engine, Halt
-from sgdcurves.engines.driver import (
-    Job,
-    Lane,
-    Logbook,
-    Task,
-    Trace,
-    follow,
-    group_size,
-    legs,
-    run_jobs,
-)
+from sgdcurves.engines.driver import Job, Lane, Logbook, Task, follow, group_size, legs, run_jobs
+from sgdcurves.engines.state import Trace
 from sgdcurves.models.base import Model
 from sgdcurves.progress import Progress
 from sgdcurves.sweeps.points import Point

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 
 from sgdcurves.errors import InputError
 from sgdcurves.results.build import check_result
-from sgdcurves.results.labels import describe, in_short
+from sgdcurves.results.labels import curves_of, describe, in_short, quantities_of
 from sgdcurves.results.plots import axis_label, plot_curves, time_axis
 from sgdcurves.results.points import split_points, swept_sizes
-from sgdcurves.results.statistics import before_stops, curves_of, mean_and_stderr, quantities_of
+from sgdcurves.results.statistics import before_stops, mean_and_stderr
 from sgdcurves.style import COLOURS, literal, own_axes, panels, plain_ticks, set_title
 
 _MOST_PANELS, _MOST_TICKS = 12, 12

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
 from sgdcurves.engines.choice import Cost, checked_gpu, cumulative_seconds
 from sgdcurves.engines.crossing import Stop, checked_stop
-from sgdcurves.engines.driver import Trace
+from sgdcurves.engines.state import Trace
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Measurement, Model
 from sgdcurves.models.user_code import code_digests
@@ -135,8 +134,7 @@ class ModelBuilder:
             self._models[text] = self._on_rows(maker, table) if rows else self._drawn(table)
         return self._models[text]
 
-    def _on_rows(self, maker: Callable[..., Model], table: dict[str, Any]) -> Built:
-        from sgdcurves.heads.files.readers import read_parts
+    def _on_rows(self, maker: Any, table: dict[str, Any]) -> Built:
 
         given = {name: value for name, value in table.items() if name != "kind"}
         reader = {"path": True, "x": False, "y": False}
@@ -151,7 +149,7 @@ class ModelBuilder:
         minus_one = isinstance(kept, list) and "-1" in map(str, kept)
         if (text := repr([reading, minus_one])) not in self._files:
             path = self._folder / given["path"]
-            train, test = read_parts(path, given.get("x"), labels, keep_minus_one=minus_one)
+            train, test = maker._read_parts(path, given.get("x"), labels, keep_minus_one=minus_one)
             self._files[text] = train, test, _digest_of_arrays([*train, *(test or ())])
         (x, y), test, content = self._files[text]
         if isinstance(given.get("test"), list):

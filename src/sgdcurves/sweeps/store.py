@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdcurves.atomic import write_atomically
-from sgdcurves.engines.driver import Trace
-from sgdcurves.engines.state import RunState
+from sgdcurves.engines.state import Trace
 from sgdcurves.errors import InputError
 
 FORMAT_VERSION = 1
@@ -46,9 +45,8 @@ class Store:
             write_atomically(self._marker, json.dumps({"format_version": FORMAT_VERSION}).encode())
 
     def put(self, name: RunName, run: Trace) -> None:
-        curves = {variable: curve.astype("<f8") for variable, curve in run.curves().items()}
-        parts = run.state._asdict() if run.state else {}
-        state = {field: np.asarray(part) for field, part in parts.items()}
+        curves, state = run.as_arrays().values()
+        curves = {variable: curve.astype("<f8") for variable, curve in curves.items()}
         header = {
             "diverged_at": run.diverged_at,
             "shapes": {variable: curve.shape for variable, curve in curves.items()},
@@ -78,13 +76,11 @@ class Store:
 
         def take(kind: str, shape: list[int]) -> Any:
             size = np.dtype(kind).itemsize * math.prod(shape)
-            array = np.frombuffer(numbers.read(size), kind).reshape(shape)
-            return array if shape else array.item()
+            return np.frombuffer(numbers.read(size), kind).reshape(shape)
 
         curves = {variable: take("<f8", shape) for variable, shape in header["shapes"].items()}
         state = {field: take(*form) for field, form in header.get("state", {}).items()}
-        ends = {end: header.get(end) for end in ("diverged_at", "stopped_at")}
-        return Trace().extended(curves)._replace(state=RunState(**state) if state else None, **ends)
+        return Trace.from_arrays(curves, state, header["diverged_at"], header.get("stopped_at"))
 
     def _path(self, name: RunName) -> Path:
         return self._folder / f"runs/{name.key}/{name.seed}.run"

@@ -13,7 +13,8 @@ import xarray as xr
 from sgdcurves import checks
 from sgdcurves.atomic import write_atomically
 from sgdcurves.engines.base import Engine, Halt
-from sgdcurves.engines.driver import Task, Trace, route_of
+from sgdcurves.engines.driver import Task, route_of
+from sgdcurves.engines.state import Trace
 from sgdcurves.engines.threads import thread_count, work_in_threads
 from sgdcurves.errors import InputError, Interrupted
 from sgdcurves.kernels.rule import Pause

@@ -21,6 +21,10 @@ RULE = re.compile(r'[\s",;|]*+(?:```.*+\s*+|:?[-=+]{3}[-=+:\s,;|]*+)?')
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 200_000, 12, 400
 
 
+class NoTable(InputError):
+    """The file has no rows that could be a table's."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     """The layout of a table.
@@ -60,10 +64,10 @@ def sniff(path: Path) -> Dialect:
     if not _evidence(rows)[0] or _is_one_column_with_commas(lines):
         delimiter, rows = "\t", _without_comments(_rows(lines, "\t"))
     if not rows:
-        raise InputError(f"{path} has no rows of data; name a file that holds a table")
+        raise NoTable(f"{path} has no rows of data; name a file that holds a table")
     header, data = _split(rows)
     if not data:
-        raise InputError(f"{path} has no rows of numbers; name a file that holds a table")
+        raise NoTable(f"{path} has no rows of numbers; name a file that holds a table")
     widths = Counter(len(trimmed(row.cells)) for row in data)
     if header is None:
         header = _commented_header(lines[: data[0].line], delimiter, max(widths))

@@ -1,14 +1,18 @@
 """Opening a text file, whatever its encoding and line ends."""
 
+import codecs
 import contextlib
 import gzip
+import io
 import re
+import warnings
 import zlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from sgdcurves.errors import InputError
 
@@ -17,8 +21,29 @@ MOST_LINE_CHARACTERS = 10_000_000
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 _SAMPLE_BYTES = 1 << 20
-# Left to guess among all code pages, charset-normalizer garbles short tables.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_be", "utf_16_le", "utf_32", "cp1252", "cp1251"]
+
+
+_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
+
+
+class GuessedEncoding(UserWarning):
+    """A file was read in an encoding that is only a guess."""
+
+
+@contextlib.contextmanager
+def encoded_as(encoding: str | None) -> Iterator[None]:
+    """Read every text file in this encoding. None changes nothing."""
+    try:
+        name = encoding and codecs.lookup(io.TextIOWrapper(io.BytesIO(), encoding).encoding).name
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{encoding!r} is not an encoding; name one such as utf-8, cp1252 or gbk"
+        ) from None
+    token = _ENCODING.set(name or _ENCODING.get())
+    try:
+        yield
+    finally:
+        _ENCODING.reset(token)
 
 
 @contextlib.contextmanager
@@ -28,12 +53,17 @@ def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
         with path.open("rb") as file:
             opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
         with opener(path, "rb") as file:
-            encoding = _encoding(path, file.read(_SAMPLE_BYTES))
+            sample = file.read(_SAMPLE_BYTES)
+        if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise InputError(f"{path} is a workbook or a zip archive, not text; save it as CSV")
+        encoding = _ENCODING.get() or _detected(path, sample)
+        encoding = "utf-8-sig" if encoding in ("ascii", "utf-8") else encoding
         with opener(path, "rt", encoding=encoding, errors=errors) as text:
             yield text
     except UnicodeError:
         raise InputError(
-            f"{path} is cut inside a character, or mixes encodings; save it again as UTF-8"
+            f"{path} is binary, cut inside a character or in another encoding; save it again as "
+            "UTF-8, or name its --encoding"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is a truncated or damaged gzip file; copy it again") from None
@@ -87,22 +117,13 @@ def printable(name: str) -> str:
     return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in plain)
 
 
-def _encoding(path: Path, sample: bytes) -> str:
-    if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or a zip archive, not text; save the table as CSV")
-    end = len(sample)
-    while len(sample) == _SAMPLE_BYTES and end and max(sample[end - 2 : end]) > 127:
-        end -= 4  # the sample must not stop inside a character
-    # Its measure of mess is made for prose, and would reject progress bars or rank a code page
-    # above sound UTF-8. So nothing is rejected for mess, and UTF-8 wins wherever it fits.
-    found = charset_normalizer.from_bytes(sample[:end], cp_isolation=_ENCODINGS, threshold=99)
-    texts = [match for match in found if "\0" not in str(match)]
-    best = min(
-        texts, key=lambda m: (m.encoding != "utf_8", m.chaos, m.encoding != "cp1252"), default=None
+def _detected(path: Path, sample: bytes) -> str:
+    found = chardet.detect(
+        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=_SAMPLE_BYTES
     )
-    if best is None or (best.chaos > 0.5 and best.encoding in ("utf_16_be", "utf_16_le")):
-        raise InputError(
-            f"{path} is binary, damaged or cut inside a character; name a text file, or save it "
-            "again as UTF-8"
-        )
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+    # It names none for a log that is full of a terminal's codes.
+    name = codecs.lookup(found["encoding"] or "utf-8").name
+    if not name.startswith(("ascii", "utf")):
+        message = f"{path.name} is read as {name}; if its words look wrong, name its --encoding."
+        warnings.warn(message, GuessedEncoding, stacklevel=1)
+    return name

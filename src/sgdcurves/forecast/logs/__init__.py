@@ -1,1 +1,1 @@
-"""."""
+"""Reading training logs."""

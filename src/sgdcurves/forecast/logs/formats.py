@@ -17,7 +17,7 @@ from sgdcurves.forecast.logs.printed import read_text_log, read_with_pattern
 from sgdcurves.forecast.logs.steps import is_bookkeeping, without_summary
 from sgdcurves.results.storage import load
 from sgdcurves.tables.cells import is_missing, is_number
-from sgdcurves.tables.dialect import Dialect, head_lines, sniff
+from sgdcurves.tables.dialect import Dialect, NoTable, head_lines, sniff
 from sgdcurves.tables.names import folded
 from sgdcurves.tables.reader import Table, read_table
 
@@ -95,7 +95,7 @@ def _open_text(path: Path) -> Log:
     log = read_text_log(path)
     if any(not is_bookkeeping(name) for name in log.columns):
         return log
-    if fault and "no rows" not in str(fault):
+    if fault and not isinstance(fault, NoTable):
         raise fault
     raise InputError(
         f"{path} has no rows of numbers, and no name that stands before a number on several "

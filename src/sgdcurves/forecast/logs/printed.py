@@ -18,11 +18,11 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.forecast.logs.line_parser import BAR_COUNT, IN_BAR, LABEL, TOTAL, VALUE, fields_of
 from sgdcurves.forecast.logs.log import Log, is_measure, is_score, sparse_log
 from sgdcurves.forecast.logs.steps import is_bookkeeping
-from sgdcurves.heads.files.stored import Array
 from sgdcurves.tables.cells import to_number, values_of
 from sgdcurves.tables.reader import EXACT
 from sgdcurves.tables.text import (

@@ -25,7 +25,7 @@ from sgdcurves.forecast.logs.steps import (
     silence,
     without_zeros,
 )
-from sgdcurves.tables.text import printable
+from sgdcurves.tables.text import encoded_as, printable
 
 
 def read_log(
@@ -36,6 +36,7 @@ def read_log(
     accuracy: str = "auto",
     lr_column: str | None = None,
     pattern: str | None = None,
+    encoding: str | None = None,
 ) -> xr.DataArray:
     """Read one curve from a training log or a saved result.
 
@@ -53,6 +54,7 @@ def read_log(
             metric's name and range; "share", "percent" and "no" decide it.
         lr_column: The column of the learning rate, or "none". By default it is found by its name.
         pattern: A regular expression for the lines of a text log. Its named groups are the columns.
+        encoding: That of a text file, such as "cp1252"; detected by default.
 
     Returns:
         The values on a rising `step`, with the coordinate `lr` if the log has the rate. The
@@ -77,7 +79,8 @@ def read_log(
             "metric, step and lr_column must be names, and pattern a regular expression, as text"
         )
     accuracy, path = checks.choice("accuracy", accuracy, SCALES), Path(path)
-    sources = find_sources(path, open_logs(path, pattern, metric))
+    with encoded_as(encoding):
+        sources = find_sources(path, open_logs(path, pattern, metric))
     name = choose(path, "metric", printable(metric), sources, lambda own: sources[own].size())
     source = sources[name]
     values, doubts = source.values(), source.log.doubts

@@ -1,1 +1,1 @@
-"""."""
+"""Turning images and texts into features."""

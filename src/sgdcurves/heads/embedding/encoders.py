@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
 from sgdcurves.heads.embedding.examples import from_pixels
-from sgdcurves.heads.files.stored import Array
 from sgdcurves.tables import names
 
 IMAGE_POOLINGS = ("auto", "pooler", "cls", "mean")

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from sgdcurves.arrays import Array
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
-from sgdcurves.heads.files.stored import Array, Shape
+from sgdcurves.heads.files.stored import Shape
 from sgdcurves.heads.labelled import chosen_classes
 
 _IMAGES_IN_FINGERPRINT = 16

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.embedding import examples
 from sgdcurves.heads.embedding.examples import Examples
 from sgdcurves.heads.files.folders import files_in
 from sgdcurves.heads.files.idx import is_idx
 from sgdcurves.heads.files.readers import open_pairs
-from sgdcurves.heads.files.stored import Array, Stored
+from sgdcurves.heads.files.stored import Stored
 from sgdcurves.heads.labelled import checked
 from sgdcurves.tables import names
 

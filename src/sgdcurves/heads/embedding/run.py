@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.atomic import write_atomically
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
@@ -25,7 +26,7 @@ from sgdcurves.heads.files.feature_file import (
     UNFINISHED_NAME,
     write_feature_file,
 )
-from sgdcurves.heads.files.stored import Array, mapped
+from sgdcurves.heads.files.stored import mapped
 from sgdcurves.progress import Progress
 from sgdcurves.version import __version__
 

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
 from sgdcurves.heads.embedding.examples import Examples
 from sgdcurves.heads.files.containers import PARQUET, TEXT, format_of
 from sgdcurves.heads.files.labels import read_label_lines, typed_labels
-from sgdcurves.heads.files.stored import Array, reading
+from sgdcurves.heads.files.stored import reading
 from sgdcurves.tables import names
 from sgdcurves.tables.text import read_text
 

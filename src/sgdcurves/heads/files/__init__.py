@@ -1,1 +1,1 @@
-"""."""
+"""Reading files of features and labels."""

@@ -15,9 +15,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import feature_file, idx, pt, stored
-from sgdcurves.heads.files.stored import MAX_ARRAYS, MAX_NESTING, Array, Shape, Stored, reading
+from sgdcurves.heads.files.stored import MAX_ARRAYS, MAX_NESTING, Shape, Stored, reading
 
 TEXT, PARQUET = "text", "Parquet"
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from sgdcurves.arrays import Array
 from sgdcurves.atomic import atomic_file
 from sgdcurves.errors import InputError
-from sgdcurves.heads.files.stored import Array, Stored, row_chunks
+from sgdcurves.heads.files.stored import Stored, row_chunks
 
 FILE_NAME = "features.npz"
 UNFINISHED_NAME = "features.unfinished"

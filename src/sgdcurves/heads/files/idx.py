@@ -9,8 +9,9 @@ from typing import IO, cast
 
 import numpy as np
 
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
-from sgdcurves.heads.files.stored import Array, Stored, mapped, reading, streamed
+from sgdcurves.heads.files.stored import Stored, mapped, reading, streamed
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NAME = re.compile(r"[-_.]idx\d?(\b|_)", re.IGNORECASE)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import stored
-from sgdcurves.heads.files.stored import Array, Pair, labels_from
+from sgdcurves.heads.files.stored import Pair, labels_from
 from sgdcurves.tables import names
 from sgdcurves.tables.cells import decimal_mark, is_missing, to_number
 from sgdcurves.tables.text import last_line_note, numbered_lines

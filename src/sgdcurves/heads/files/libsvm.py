@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import stored
 from sgdcurves.heads.files.labels import Part
-from sgdcurves.heads.files.stored import Array
 from sgdcurves.tables.text import last_line_note, numbered_lines, open_text
 
 MAX_INDEX = 100_000

@@ -14,9 +14,10 @@ import ml_dtypes
 import numpy as np
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import stored
-from sgdcurves.heads.files.stored import MAX_ARRAYS, MAX_NESTING, Array, Shape, Stored
+from sgdcurves.heads.files.stored import MAX_ARRAYS, MAX_NESTING, Shape, Stored
 from sgdcurves.tables import names
 
 MAX_PICKLE_BYTES = 2**28

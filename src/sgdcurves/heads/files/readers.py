@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import folders, idx, stored
 from sgdcurves.heads.files.columns import Column, pick_columns
 from sgdcurves.heads.files.containers import PARQUET, TEXT, format_of, open_arrays
 from sgdcurves.heads.files.labels import Part, divided, read_label_lines, with_labels
 from sgdcurves.heads.files.libsvm import looks_like_libsvm, read_libsvm
-from sgdcurves.heads.files.stored import Array, Pair, Stored
+from sgdcurves.heads.files.stored import Pair, Stored
 from sgdcurves.heads.files.tables import Delimited, Parquet, read_named, read_tables
 from sgdcurves.tables import names
+from sgdcurves.tables.text import encoded_as
 
 FilePath = str | os.PathLike[str]
 
@@ -25,7 +27,12 @@ StoredPair = tuple[Stored, Stored]
 
 
 def read_features(
-    path: FilePath, x: str | None = None, y: FilePath | None = None, *, keep_minus_one: bool = False
+    path: FilePath,
+    x: str | None = None,
+    y: FilePath | None = None,
+    *,
+    keep_minus_one: bool = False,
+    encoding: str | None = None,
 ) -> Pair:
     """The features, a row for each example, and their labels.
 
@@ -40,6 +47,7 @@ def read_features(
             names or globs.
         y: The name of the labels, if it is not plain; or the path of a file that holds them.
         keep_minus_one: Among labels from 0 up, take −1 for a class and not for "unlabelled".
+        encoding: That of a text file, such as "cp1252"; detected by default.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -49,7 +57,8 @@ def read_features(
     >>> x.shape, y.tolist()
     ((2, 2), ['cat', 'dog'])
     """
-    return next(_labelled(path, x, y, keep_minus_one))
+    with encoded_as(encoding):
+        return next(_labelled(path, x, y, keep_minus_one))
 
 
 def read_parts(
@@ -332,3 +341,14 @@ def _found(path: Path, arrays: dict[str, Stored], wanted: str | None, role: str,
 def _twin(arrays: dict[str, Stored], name: str, part: str) -> str | None:
     twins = [n for n in arrays if names.part(n) == part and names.stem(n) == names.stem(name)]
     return twins[0] if len(twins) == 1 else None
+
+
+def read_split(
+    path: Path, x: str | None, y: str | None, test: float | None, keep_classes: list[str] | None
+) -> tuple[Pair, Pair | float]:
+    """The training pair, and the held-out pair or share, as the commands' flags choose them."""
+    keep = "-1" in (keep_classes or ())
+    if test is not None:
+        return read_features(path, x, y, keep_minus_one=keep), test
+    train, own_test = read_parts(path, x, y, keep_minus_one=keep)
+    return train, own_test or 0.1

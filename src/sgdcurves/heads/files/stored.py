@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 
-Array = NDArray[Any]
 Pair = tuple[Array, Array]
 Shape = tuple[int, ...]
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import stored
 from sgdcurves.heads.files.columns import HEAD_ROWS, Column, Kind, pick_columns, whole_kind
 from sgdcurves.heads.files.labels import Part, divided, typed_labels
-from sgdcurves.heads.files.stored import Array
 from sgdcurves.tables import cells as cell
 from sgdcurves.tables import names
 from sgdcurves.tables.dialect import sniff

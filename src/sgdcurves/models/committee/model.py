@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
+from types import MappingProxyType
 from typing import Any
 
 import numba
@@ -78,7 +79,7 @@ class Committee(OverlapModel):
             function of one number, which numba compiles and which is differentiated numerically.
         teacher_overlap: P; the identity by default.
         init: "gaussian" for standard normal weights; "teacher-span" for Eq. 43, which is the same
-            for every seed and `dim`; or `Overlaps(Q, M)`.
+            for every seed and `dim`; or `Overlaps(Q, M)`, which as a flag is a .npz file.
         second_layer: The first v, as a number or a list; 1/p by default.
         teacher_second_layer: The teacher's; 1/k by default.
         second_layer_lr: v is trained at this multiple of the rate, by the same optimiser.
@@ -99,6 +100,8 @@ class Committee(OverlapModel):
     spectrum: Any = field(default=None, repr=False)
 
     kind = "committee"
+    usual_settings = MappingProxyType({"students": 8, "teachers": 4, "dim": 1000})
+    usual_horizons = 1e4, 1e3
     free_on_restart = ("init", "noise_variance")
     support = Support(
         {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")}

@@ -13,6 +13,7 @@ from typing import Any
 import numba
 
 from sgdcurves.errors import InputError
+from sgdcurves.fingerprint import fingerprint, plain
 from sgdcurves.kernels.jit import inline
 from sgdcurves.kernels.lanes import absolute, lane, lane_numbers, spread, where
 from sgdcurves.kernels.memory import Pointer
@@ -97,9 +98,9 @@ def own_activation(value_and_slope: Any) -> Any:
 
 def compiled_activation(function: Any) -> Any:
     """A compiled function from x to σ(x) and σ'(x)."""
-    if not inspect.isfunction(user_code.plain(function)):  # such as np.sin, which numba knows
+    if not inspect.isfunction(plain(function)):  # such as np.sin, which numba knows
         function = _wrapped(function)
-    return _compiled(function, user_code.fingerprint(function))
+    return _compiled(function, fingerprint(function))
 
 
 @lru_cache(maxsize=32)

@@ -12,6 +12,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
+from sgdcurves.fingerprint import fingerprint, plain
 from sgdcurves.kernels.memory import pointer
 from sgdcurves.models import user_code
 from sgdcurves.models.inputs.base import Inputs
@@ -45,9 +46,9 @@ class Situation(NamedTuple):
 
 def compiled_signal(function: Any, shape: Shape) -> "CompiledSignal":
     """It is kept for as long as the function reads the same values, whatever the params."""
-    if not inspect.isfunction(user_code.plain(function)):
+    if not inspect.isfunction(plain(function)):
         raise InputError(f"signal must be a plain function: {_FORM}")
-    return _remembered(function, user_code.fingerprint(function), shape)
+    return _remembered(function, fingerprint(function), shape)
 
 
 @lru_cache(maxsize=64)
@@ -61,7 +62,7 @@ class CompiledSignal:
     def __init__(self, function: Any, shape: Shape) -> None:
         self.shape, self.reads_state = shape, False
         required = user_code.required_arguments(function)
-        if required > 5 or len(inspect.signature(user_code.plain(function)).parameters) < 4:
+        if required > 5 or len(inspect.signature(plain(function)).parameters) < 4:
             raise InputError(f"signal must be a plain function of four arguments: {_FORM}")
         self.has_context = required == 5
         if not self.has_context:

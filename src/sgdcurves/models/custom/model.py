@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
+from sgdcurves.fingerprint import plain
 from sgdcurves.kernels.memory import NUMBERS_AT, Pointer, numbers, record, shifted
 from sgdcurves.kernels.rule import SIGNAL, Context, Rule, every_example
 from sgdcurves.kernels.vector_types import WIDTH
@@ -353,7 +354,7 @@ def exact_curves(model: Custom, sgd: Optimizer, course: Course) -> Solution:
 
 def _reads_noise(function: Any) -> bool:
     """Whether the third argument is named anywhere in the function's body."""
-    code = user_code.plain(function).__code__
+    code = plain(function).__code__
     named = (step.argval for step in dis.get_instructions(code))
     return code.co_argcount < 3 or any(
         code.co_varnames[2] in (names if isinstance(names, tuple) else (names,)) for names in named

@@ -13,13 +13,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.models.softmax.closure_table import SQUARED, Table, flow_rates
+from sgdcurves.theory.spectrum import bins_of
 
-_BIN_RATIO = 1.2
+BIN_RATIO, MOST_BINS = 1.2, 64
 # A solver's trial steps may go far astray; variances are only read within e^(±150).
 _LOG_RANGE = 150.0
 _DIVERGED = 1e60
@@ -33,20 +33,11 @@ class Modes(NamedTuple):
     weights: Floats  # each bin's part of the mean variance
 
 
-def bins_of(spectrum: Floats, most: int = 64) -> NDArray[np.intp]:
-    """Each mode's logarithmic bin, or −1 if it is empty."""
-    used, bins = spectrum > 1e-12 * spectrum.max(), np.full(spectrum.size, -1)
-    depth = np.log(spectrum.max() / spectrum[used])
-    width = max(math.log(_BIN_RATIO), depth.max() / (most - 0.5))
-    bins[used] = np.unique((depth / width).astype(int), return_inverse=True)[1]
-    return bins
-
-
-def binned(spectrum: Floats | None, most: int = 64) -> Modes:
+def binned(spectrum: Floats | None, most: int = MOST_BINS) -> Modes:
     """Bins that keep the spectrum's first two moments."""
     if spectrum is None:
         return Modes(np.ones(1), np.ones(1))
-    bins = bins_of(spectrum, most) + 1
+    bins = bins_of(spectrum, BIN_RATIO, most) + 1
     first, second = (np.bincount(bins, spectrum**power)[1:] for power in (1, 2))
     return Modes(second / first, first / spectrum.size)
 

@@ -13,12 +13,13 @@ from sgdcurves.models.base import Course, Origin, Run, Solution
 from sgdcurves.models.softmax import closure, equations
 from sgdcurves.models.softmax.boundary_layer import signal_fullness, slowest_mode
 from sgdcurves.models.softmax.closure_table import closure_table, rates_at
-from sgdcurves.models.softmax.equations import LEAST_VARIANCE, Form, Modes, bins_of
+from sgdcurves.models.softmax.equations import BIN_RATIO, LEAST_VARIANCE, MOST_BINS, Form, Modes
 from sgdcurves.models.softmax.measure import has_raw_overlaps, raw_overlaps
 from sgdcurves.models.softmax.update import CRITERIA
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory import ode
 from sgdcurves.theory.ode import limit_of
+from sgdcurves.theory.spectrum import bins_of
 
 if TYPE_CHECKING:
     from sgdcurves.models.softmax.model import Softmax
@@ -229,7 +230,11 @@ def _measured(model: "Softmax", modes: Modes, form: Form, run: Run) -> tuple[Flo
     teachers = run.teachers if run.teachers.size else np.eye(classes, columns)
     teachers = teachers - teachers.mean(axis=0)
     variances = np.ones(columns) if model.variances is None else model.variances
-    bins = np.zeros(columns, int) if model.variances is None else bins_of(variances)
+    bins = (
+        np.zeros(columns, int)
+        if model.variances is None
+        else bins_of(variances, BIN_RATIO, MOST_BINS)
+    )
 
     def summed(left: Floats, right: Floats) -> Floats:
         products = variances * (left * right).sum(axis=0)

@@ -67,6 +67,7 @@ class Softmax(Model):
     init: str = "gaussian"
 
     kind = "softmax"
+    usual_settings, usual_horizons = MappingProxyType({"classes": 3, "dim": 500}), (1e5, 1e5)
     free_on_restart = ("init", "label_noise", "teacher_temperature", "label_smoothing")
     history_variables = ("R", "S", "Q", "C")
     objectives = ("error", "loss")

@@ -1,1 +1,0 @@
-"""Reading and preparing the user's features."""
