@@ -5,7 +5,7 @@ use_directory_urls: false  # so that the site also opens from a folder, with no 
 hooks: [docs/_site/pages.py, docs/_site/maths.py]
 exclude_docs: _site/*.py
 extra_css: [_site/style.css]
-watch: [README.md, CONTRIBUTING.md, examples, src]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, examples, src]
 
 validation:
   omitted_files: warn
@@ -79,8 +79,11 @@ nav:
   - Reference:
       - Names and limits: reference.md
       - Results and files: results.md
-      - Benchmarks: benchmarks.md
-      - Upgrading: upgrading.md
+      - Benchmarks:
+          - The simulation: benchmarks.md
+          - Forecasts: benchmarks-forecasts.md
+          - Heads: benchmarks-heads.md
+      - Changelog: changelog.md
       - Python API:
           - Questions: api/questions.md
           - Models: api/models.md

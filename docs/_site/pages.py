@@ -1,4 +1,4 @@
-"""An MkDocs hook that makes pages of the README, CONTRIBUTING.md and the examples.
+"""An MkDocs hook that makes pages of the files at the project's top, and of the examples.
 
 Links are written for the repository, so that they work there too, and are moved here.
 """
@@ -10,7 +10,11 @@ from pathlib import Path
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parents[2]
-PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"} | {
+PAGES = {
+    "README.md": "index.md",
+    "CHANGELOG.md": "changelog.md",
+    "CONTRIBUTING.md": "contributing.md",
+} | {
     f"examples/{script.name}": f"examples/{script.stem}.md" for script in ROOT.glob("examples/*.py")
 }
 SOURCES = {page: source for source, page in PAGES.items()}

@@ -51,6 +51,8 @@ def read_schedule(
     for note in table.notes:
         warnings.warn(note, stacklevel=2)
     time = checks.times(f"in {path}, {times[0]}", points[0])
+    for row in np.flatnonzero(points[1] < 0):
+        raise InputError(f"the rate in {path} is negative at {times[0]} {time[row]:g}; correct it")
     lr = checks.series(f"in {path}, lr", points[1], most=schedules.MAX_RATE)
     return schedules.Table(tuple(time.tolist()), tuple(lr.tolist()))
 
@@ -73,7 +75,7 @@ def parse_schedule(
         return number(flag, factor) * parse_schedule(rest.strip(), flag, defaults, read)
     kind, _, rest = text.partition(":")
     if (kind := kind.lower()) in SHAPES:
-        return _shape(f"{flag} {text}", kind, {**(defaults or {}), **_settings(flag, text, kind)})
+        return _shape(f"{flag} {text}", kind, _settings(flag, text, kind), defaults)
     if kind == "warmup":
         inner, comma, until = rest.rpartition(",")
         if not comma:
@@ -117,15 +119,19 @@ def _settings(flag: str, text: str, shape: str) -> dict[str, float]:
     return found
 
 
-def _shape(named: str, shape: str, given: Mapping[str, float]) -> float | schedules.Schedule:
+def _shape(
+    named: str, shape: str, given: Mapping[str, float], defaults: Mapping[str, float] | None
+) -> float | schedules.Schedule:
     """A linear warm-up to the peak, then the decay. `decay` is a share of `until`, or a time."""
+    given = {**(defaults or {}), **given}
     if "peak" not in given:
         raise InputError(f"{named} needs its peak, as in {shape}:peak=3e-4")
     peak, warmup, final = given["peak"], given.get("warmup", 0.0), given.get("final", 0.0)
     if "until" not in given:
         if shape == "constant":
             return schedules.warmup(peak, warmup) if warmup else peak
-        raise InputError(f"{named} needs its end, as in {shape}:peak={peak:g},until=1000")
+        other = "" if defaults is None else ", or add --until"
+        raise InputError(f"{named} needs its end, as in {shape}:{peak:g},until=1000{other}")
     until, decay = given["until"], given.get("decay", 0.2)
     if shape in ("linear", "cosine") and not warmup and not final:
         return getattr(schedules, shape)(peak, until)

@@ -129,7 +129,10 @@ def test_weights_match_pytorch_step_for_step(sgd, spectrum):
     torch = pytest.importorskip("torch")
     dim, learner = 8, sg.Softmax(3, 8, spectrum=spectrum).learner(sgd, skip=False)
     engine = WeightEngine(learner, [0], [WeightEngine.first_state(learner, 0)])
-    state, rate = engine.state(0), rate_of(sg.schedules.pieces(sgd.schedule)[0], dim)
+    state, rate = (
+        engine.state(0),
+        rate_of(sg.schedules.pieces(sgd.schedule)[0], sg.Softmax(2, dim).units),
+    )
     weights = torch.tensor(state.blocks[1], requires_grad=True)
     teachers = torch.tensor(state.teachers if state.teachers.size else np.eye(3, dim))
     shared = {"lr": sgd.lr / dim, "weight_decay": sgd.weight_decay}

@@ -9,7 +9,6 @@ import pytest
 
 import sgdcurves as sg
 from sgdcurves.planning.result import schedule_csv
-from sgdcurves.questions import experiment
 from sgdcurves.schedule_text import scheduler_snippet
 
 
@@ -78,10 +77,12 @@ def test_torch_lr_takes_a_schedule_over_epochs(command, monkeypatch, in_epochs, 
     x, y = skewed_rows()
     np.savez("rows.npz", x=x[:2000], y=y[:2000])
     asked = []
-    monkeypatch.setattr(experiment, "run_experiment", lambda *given: asked.append(given[1]))
+    monkeypatch.setattr(
+        "sgdcurves.features.command.run_experiment", lambda *given: asked.append(given[1])
+    )
     command("run", "features", "rows.npz", "--torch-lr", in_epochs)
     command("run", "features", "rows.npz", "--lr", in_alpha)
     assert asked[0] == asked[1]
     assert (
-        "--torch-lr cosine:1 must" in command("run", "features", "x", "--torch-lr", "cosine:1").err
+        "--torch-lr cosine:1 needs" in command("run", "features", "x", "--torch-lr", "cosine:1").err
     )

@@ -114,14 +114,26 @@ def test_the_exact_theory_is_foretold():
 )
 @example([1.0] * 5 + [5e-324, 1e15, 1.0], range(1, 31))
 @example([5e-324] * 6 + [1e15] + [5e-324] * 7, range(1, 31))
+@example(list(LAW[:30]), STEPS)
 def test_any_curve_gets_finite_numbers_or_a_refusal(values, steps):
+    steps = np.array(steps[: len(values)])
     try:
-        fit = sg.fit(on_steps(values, steps[: len(values)]))
+        fit = sg.fit(on_steps(values, steps))
     except sg.InputError:
+        is_sound = np.all(np.diff(np.log(steps)) > 0.1) and np.all(np.diff(values) < 0)
+        assert not (is_sound and min(values) > 1e-9 and steps[0] >= 1)
         return
     assert np.isfinite([fit.floor, *fit.exponent_interval, *fit.forecast_interval]).all()
     assert fit.forecast_interval[0] <= fit.forecast <= fit.forecast_interval[1]
     assert fit.exponent_interval[0] <= fit.exponent <= fit.exponent_interval[1]
+
+
+@given(st.floats(0.1, 1.5), st.floats(0, 1), st.floats(1e-6, 1e6), st.integers(12, 41))
+def test_any_falling_curve_gets_a_forecast(exponent, floor, scale, count):
+    values = scale * ((STEPS[:count] / STEPS[0]) ** -exponent + floor)
+    assert (
+        scale * floor / 2 <= sg.fit(on_steps(values, STEPS[:count])).forecast <= values[-1] * 1.01
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from plain_schedule_law import END, LAW, PEAK, STEPS, WARMUP, logged, plain_law, rates_of
 
@@ -290,6 +290,7 @@ def test_bad_what_ifs_are_refused(three, step, lr, message):
         three.predict(step, lr)
 
 
+SOUND = [(100.0 * n, 2 + n**-0.5, 1.0) for n in range(1, 21)]
 POINTS = st.lists(
     st.tuples(st.floats(1e-3, 1e6), st.floats(0, 1e6), st.just(0.0) | st.floats(0, 10)),
     min_size=9,
@@ -298,14 +299,16 @@ POINTS = st.lists(
 )
 
 
-@settings(max_examples=8, phases=[Phase.generate])  # shrinking would take minutes
+@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])  # shrinking would take minutes
 @given(POINTS, st.sampled_from(["loss", "error"]))
+@example(SOUND, "loss")
 def test_any_run_gets_finite_numbers_or_a_refusal(points, name):
     step, value, lr = np.transpose(points)
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             fit = sg.fit(xr.DataArray(value, {"step": step, "lr": ("step", lr)}, "step", name))
     except sg.InputError:
+        assert points is not SOUND
         return
     assert np.isfinite([fit.floor, *fit.exponent_interval, *fit.forecast_interval]).all()
     assert fit.forecast_interval[0] <= fit.forecast <= fit.forecast_interval[1]

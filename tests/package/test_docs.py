@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from sgdcurves.questions.support import support_table
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"([-+]?\d+(?:,\d{3})*(?:\.\d*)?(?:e[-+]?\d+)?)(%| s\b| min\b)?")
 # A block of code, and the block of text that shows its output, if one follows at once.
 BLOCK = re.compile(
     r"^```(python|console)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL
@@ -23,9 +25,33 @@ def text(name):
     return (ROOT / name).read_text("utf-8")
 
 
-def wording(output):
-    """Output without its spaces and numbers, whose last digits depend on the processor."""
-    return re.sub(r"\s", "", re.sub(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", "#", output))
+def parsed(output):
+    """The output without its spaces and with a mark for each number; and the numbers."""
+    return re.sub(r"\s", "", NUMBER.sub("\0", output)), NUMBER.findall(output)
+
+
+def agrees(shown, found):
+    """Another processor rounds otherwise, which moves a simulated number a little."""
+    (shown, unit), (found, _) = shown, found
+    last_digit = 10.0 ** Decimal(shown.replace(",", "")).as_tuple().exponent
+    slack = 0 if shown.lstrip("+-").isdigit() and not unit else last_digit
+    shown, found = (float(number.replace(",", "")) for number in (shown, found))
+    return unit in (" s", " min") or found == pytest.approx(
+        shown, rel=0.02, abs=max(slack, 0.5 * (unit == "%"))
+    )
+
+
+def is_printed(line, printed):
+    (words, numbers), (all_words, all_numbers) = parsed(line), parsed(printed)
+    starts = (found.start() for found in re.finditer(f"(?={re.escape(words)})", all_words))
+    later = (all_numbers[all_words.count("\0", 0, start) :] for start in starts)
+    return any(all(map(agrees, numbers, found)) for found in later)
+
+
+def test_a_wrong_number_in_the_manual_is_noticed():
+    assert is_printed("error 0.0501 at 1,000", "loss 3\nerror  0.0504 at 1,000")
+    assert not is_printed("error 0.0501 at 1,000", "error 0.0551 at 1,000")
+    assert not is_printed("error 0.0501 at 1,000", "error 0.0501 at 2,000")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(text(p))], ids=lambda p: p.name)
@@ -47,11 +73,11 @@ def test_examples_run_and_print_what_is_shown(page, command, request, capsys):
                 done = command(*arguments)
                 assert (program, done.status) == ("sgdcurves", 0), done.err
                 printed += done.out + done.err
-        assert all(wording(line) in wording(printed) for line in shown.splitlines()), printed
+        assert not [line for line in shown.splitlines() if not is_printed(line, printed)], printed
 
 
 def test_links_lead_somewhere_and_the_readme_reaches_every_page():
-    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", text(page)):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     assert all(f"docs/{page.name}" in text("README.md") for page in PAGES[1:])

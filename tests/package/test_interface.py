@@ -1,6 +1,6 @@
-"""A program written against the first release keeps working.
+"""A program written against a release keeps working.
 
-released.json lists what it had. Never regenerate it; `python tests/test_released.py` prints the
+stored/interface-*.json list what each had. Never regenerate one; running this file prints the
 present surface in the same form.
 """
 
@@ -58,15 +58,19 @@ if __name__ == "__main__":
     print(json.dumps({"signatures": signatures(), "commands": flags()}))
     raise SystemExit
 
-RELEASED = json.loads((Path(__file__).parents[1] / "stored" / "released.json").read_text("utf-8"))
+RELEASES = {
+    path.stem: json.loads(path.read_text("utf-8"))
+    for path in sorted((Path(__file__).parents[1] / "stored").glob("interface-*.json"))
+}
 # A default that the model now chooses. The test after the next holds it to the released value.
 CHOSEN = {("plan", "objective")}
 
 
-def test_every_released_call_still_binds_as_it_did():
-    present = signatures()
-    assert not RELEASED["signatures"].keys() - present.keys()
-    for name, released in RELEASED["signatures"].items():
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_released_call_still_binds_as_it_did(release):
+    present, calls = signatures(), RELEASES[release]["signatures"]
+    assert not calls.keys() - present.keys()
+    for name, released in calls.items():
         now = {one[0]: one for one in present[name]}
         placed = [one[0] for one in released if one[1].startswith("POSITIONAL")]
         assert list(now)[: len(placed)] == placed, name
@@ -82,9 +86,11 @@ def test_the_models_that_could_be_planned_still_minimise_their_error():
     assert sg.Features.objectives[0] == "error"
 
 
-@pytest.mark.parametrize("command", RELEASED["commands"])
-def test_every_released_flag_is_still_there(command):
-    released, present = RELEASED["commands"][command], flags()[command]
-    assert not set(released["flags"]) - set(present["flags"])
-    assert len(present["places"]) >= len(released["places"])
-    assert len(present["needed"]) <= len(released["needed"])
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_released_flag_is_still_there(release):
+    commands = flags()
+    for command, released in RELEASES[release]["commands"].items():
+        present = commands[command]
+        assert not set(released["flags"]) - set(present["flags"]), command
+        assert len(present["places"]) >= len(released["places"]), command
+        assert len(present["needed"]) <= len(released["needed"]), command

@@ -20,7 +20,7 @@ def plugin():
     before = [(kinds, set(kinds)) for kinds in (registry.MODELS, registry.OPTIMIZERS)]
 
     def load(name, kinds):
-        return kinds.register(getattr(importlib.import_module(f"plugins.{name.lower()}"), name))
+        return kinds.register(getattr(importlib.import_module(name.lower()), name))
 
     yield load
     for kinds, known in before:

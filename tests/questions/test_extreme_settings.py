@@ -24,18 +24,27 @@ MODELS = {
 OPTIONS = [{}, {"batch": 3, "momentum": 0.99, "weight_decay": 0.1, "average": True}]
 
 
+def has_an_answer(ask, name, lr, options):
+    if ask is sg.asymptote:  # the plateau's formula is for erf at a small rate
+        return lr > 0 and not options and name != "identity" and (name, lr) != ("committee", 1e6)
+    return (ask, name, lr) != (sg.solve, "committee", 1e6)
+
+
 @pytest.mark.parametrize("lr", [0, 1e-6, 1e6])
 @pytest.mark.parametrize("name", MODELS)
 def test_no_nan_comes_without_a_word(name, lr):
     for options in OPTIONS:
         for ask, until in (sg.simulate, 100), (sg.solve, 1e12), (sg.asymptote, 1e12):
-            with contextlib.suppress(sg.UnsupportedError), warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)
-                result = ask(MODELS[name], sg.SGD(lr, **options), at=[1, until])
-                finite = all(np.isfinite(data).all() for data in result.values())
-                assert finite or "diverged" in result.notes.lower(), (ask.__name__, options)
-                if "error" in result and ask is not sg.asymptote:
-                    assert not ((result.error < 0) | (result.error > 1 + 1e-9)).any()
+            try:
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    result = ask(MODELS[name], sg.SGD(lr, **options), at=[1, until])
+            except sg.UnsupportedError:
+                assert not has_an_answer(ask, name, lr, options), (ask.__name__, options)
+                continue
+            finite = all(np.isfinite(data).all() for data in result.values())
+            assert finite or (lr > 1 and "NaN" in result.notes), (ask.__name__, options)
+            if "error" in result and ask is not sg.asymptote:
+                assert not ((result.error < 0) | (result.error > 1 + 1e-9)).any()
 
 
 @pytest.mark.parametrize(("lr", "until"), [(1e-6, 1e3), (1e6, 100)])
@@ -90,3 +99,10 @@ def test_flag_values_are_parsed_or_refused(text):
         assert parse_matrix("--flag", text).ndim == 2
     with contextlib.suppress(sg.InputError):
         assert len(model_from("softmax", {"classes": 2, "dim": 2, "spectrum": text}).spectrum) == 2
+
+
+@given(st.floats(0, 1e6), st.floats(1e-3, 1e6), st.sampled_from(["linear", "cosine", "wsd"]))
+def test_well_formed_flag_values_are_parsed(lr, until, shape):
+    schedule = parse_schedule(f"{shape}:{lr!r},until={until!r}")
+    assert schedule([0, until]) == pytest.approx([lr, 0], abs=1e-9 * lr)
+    assert parse_matrix("--flag", f"{lr!r},1;2,{until!r}").tolist() == [[lr, 1], [2, until]]

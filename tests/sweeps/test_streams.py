@@ -48,7 +48,7 @@ def test_the_streams_are_those_of_their_version(case):
     assert pinned["version"] == STREAM_VERSION, f"write the new numbers: python {__file__}"
     # Processors differ by rounding, and another stream by a hundred times this or more.
     assert numbers(case) == pytest.approx(pinned[case], rel=1e-5), (
-        "a seed's numbers changed: raise STREAM_VERSION in sweeps/streams.py, so that sweeps redo "
+        "a seed's numbers changed: raise STREAM_VERSION in version.py, so that sweeps redo "
         f"their stored runs, and then run: python {__file__}"
     )
 

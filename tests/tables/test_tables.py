@@ -3,9 +3,10 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+import sgdcurves as sg
 from sgdcurves import InputError
 from sgdcurves.schedule_text import read_schedule
 from sgdcurves.tables import text as text_files
@@ -140,6 +141,7 @@ def test_what_pandas_writes_comes_back(tmp_path_factory, values, marks, encoding
 
 
 @given(st.text('0123456789,;."\t\n #ae-', max_size=60))
+@example(CLEAN)
 def test_any_text_is_read_or_refused(tmp_path_factory, content):
     path = tmp_path_factory.mktemp("table") / "table.csv"
     path.write_text(content)
@@ -147,6 +149,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, content):
         table = read_table(path)
         sizes = {table.numbers(i).size for i in range(table.dialect.width)}
     except InputError:
+        assert content != CLEAN
         return
     assert sizes == {len(table.lines)}
 
@@ -167,3 +170,27 @@ def test_a_schedule_file_ignores_other_columns(saved):
 def test_a_bad_schedule_file_is_refused(saved, content, message):
     with pytest.raises(InputError, match=message):
         read_schedule(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gbk", ["训练损失", "验证集的准确率", "学习速度"]),
+        ("shift_jis", ["学習の損失", "検証データの精度", "学習率です"]),
+        ("cp1250", ["ztráta při učení", "přesnost ověření", "rychlost učení"]),
+        ("cp1251", ["потери обучения", "точность проверки", "скорость обучения"]),
+        ("cp1253", ["απώλεια εκπαίδευσης", "ακρίβεια ελέγχου", "ρυθμός μάθησης"]),
+    ],
+)
+def test_a_code_page_is_detected_and_named(saved, encoding, words):
+    path = saved(f"{','.join(words)}\n1,2,3\n4,5,6\n".encode(encoding))
+    with pytest.warns(UserWarning, match="is read as .* --encoding"):
+        assert read_table(path).names == tuple(words)
+
+
+def test_the_encoding_can_be_named(saved, command):
+    rows = "".join(f"{10 * n},{n**-0.5}\n" for n in range(1, 30))
+    path = saved(f"step,é\n{rows}".encode("cp850"))
+    assert sg.read_log(path, "é", encoding="cp850").size == 29
+    assert command("fit", path, "--metric", "é", "--encoding", "cp850").status == 0
+    assert "not an encoding" in command("fit", path, "--encoding", "klingon").err

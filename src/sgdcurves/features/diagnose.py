@@ -164,7 +164,7 @@ class LateCurve:
 
     def ratios_to_law(self, span: float) -> dict[str, Floats] | None:
         """Measured over predicted, in the two halves of a window; None where there is no law."""
-        from sgdcurves.features.law import law_for_density
+        from sgdcurves.features.model import law_for_density
 
         classes, inside = self._boundaries.classes, self.window(span)
         if not self.sgd.ignores_rotations or self.sgd.spherical:

@@ -13,10 +13,11 @@ from sgdcurves.errors import UnsupportedError
 from sgdcurves.features import teacher
 from sgdcurves.features.engine import RowLearner
 from sgdcurves.features.export import exported_files
-from sgdcurves.features.law import law_for_density
 from sgdcurves.features.prepare import prepare
 from sgdcurves.heads.files.readers import read_parts
 from sgdcurves.models.base import ALL_OPTIONS, Boundaries, Law, Model, Support, Trainable
+from sgdcurves.models.softmax.laws import late_time_law
+from sgdcurves.models.softmax.model import MAX_CLASSES, Softmax
 from sgdcurves.optimizer import SGD, Optimizer
 from sgdcurves.progress import Progress
 from sgdcurves.units import Units
@@ -196,3 +197,19 @@ class Features(Model):
         if alpha[-1] > self.units.epoch:
             notes.append(f"It assumes fresh rows, which end at alpha = {self.units.epoch:.4g}.")
         return replace(law, name=f"{law.name} (approximate)", notes=[*notes, *law.notes])
+
+
+def law_for_density(
+    classes: int, density: float, sgd: Optimizer, alpha: Floats, variance: float = 1.0
+) -> Law:
+    """The law with `density` in place of K(K−1)c_K.
+
+    The inputs' mean `variance` scales the rate. Weight decay and averaging do not count.
+    """
+
+    if classes > MAX_CLASSES:
+        raise UnsupportedError(f"no late-time law is computed past {MAX_CLASSES:,} classes")
+    lr = (variance if sgd.ignores_rotations else variance**0.5) * sgd.schedule
+    off = {"weight_decay": 0.0, "average": False}  # which an optimiser need not have
+    plain = replace(sgd, lr=lr, **{name: off[name] for name in off.keys() & sgd.options})  # type: ignore[type-var]
+    return late_time_law(Softmax(classes, dim=classes), plain, alpha, density)

@@ -37,7 +37,10 @@ def random_teacher(data: Prepared, rng: np.random.Generator) -> Floats:
 
 
 def fitted_teacher(data: Prepared, progress: Progress) -> Floats:
-    """Logistic regression on training rows. A unit normal prior keeps it finite."""
+    """Logistic regression on training rows. A unit normal prior keeps it finite.
+
+    Stored runs depend on this very teacher. `Head`'s solver goes further, to one about 1% away.
+    """
     shape, sample = (len(data.classes), data.train.width), data.train[:_MOST_FITTED_ROWS]
 
     def objective(flat: Floats) -> tuple[float, Floats]:

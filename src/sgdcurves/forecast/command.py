@@ -105,17 +105,17 @@ def fit(
 
     with without_glyph_warnings():
         write_figure(draw, output.out, "fit")
-    doubts = [str(doubt.message) for doubt in caught]
+    cautions = [str(caution.message) for caution in caught]
     if output.json:
         print_json(_content(result) | {"files": [output.out / name for name in _FILES]})
     else:
         print(f"{report.headline(result)}\nRegime: {result.regime}\n")
         print_table(report.HEADER, report.rows(result))
         print()
-        notes = [*report.method(result), *(note for note in result.notes if note not in doubts)]
+        notes = [*report.method(result), *(note for note in result.notes if note not in cautions)]
         print_notes([*notes, f"Wrote to {output.out}: {', '.join(_FILES)}"])
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=1)
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=1)
 
 
 def _content(result: Fit) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def fit(
 
     Where the learning rate is known and changes, the law is that of Kühn et al. with free
     exponents: progress follows the summed rate, and noise relaxes toward the present rate.
-    Otherwise it is the power of the step that best foretells the curve's end from its own past,
+    Otherwise it is the power of the step that best predicts the curve's end from its own past,
     which holds only if training goes on as it has.
 
     Args:
@@ -99,18 +99,18 @@ def fit(
     if len(logs) == 1 and schedule is None and rates[0].is_constant:
         for_what_ifs = gathered(curves, rates, warmup, [])
         return replace(fit_by_steps(own.curve, until, notes), _forecaster=for_what_ifs)
-    law, doubts = gathered(curves, rates, warmup, notes), list[str]()
+    law, cautions = gathered(curves, rates, warmup, notes), list[str]()
     if schedule is None and until > own.last and not rates[-1].is_constant:
         # Several runs are fitted for `predict` more often than for the last one's future.
-        (doubts if len(logs) == 1 else notes).append(
+        (cautions if len(logs) == 1 else notes).append(
             "The rate has been changing, and no schedule is given. The forecast assumes that it "
             f"stays at its last value, {rates[-1].lr[-1]:.3g}."
         )
     if len(logs) > 1:
         notes.append(f"The law is fitted to {len(logs)} runs, and run {own.place + 1} goes on.")
-    result = fit_by_schedule(law, own.curve, until, [log.place for log in logs], notes, doubts)
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
+    result = fit_by_schedule(law, own.curve, until, [log.place for log in logs], notes, cautions)
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
     return result
 
 
@@ -228,9 +228,9 @@ def fit_by_schedule(
     until: float,
     order: list[int],
     notes: list[str],
-    doubts: list[str],
+    cautions: list[str],
 ) -> Fit:
-    """`order` is each run's place in the list that the user gave. `doubts` become warnings."""
+    """`order` is each run's place in the list that the user gave. `cautions` become warnings."""
     posterior, last, first = law.posterior, float(curve.step[-1]), float(law.bins[-1].first)
     parts = [
         space(*ends, _PATH_POINTS)
@@ -245,7 +245,7 @@ def fit_by_schedule(
     if spikes := sum(run.spikes for run in law.bins):
         notes.append(f"Spikes are left out: {spikes:,} of the values.")
     if len(law.runs) > 1:
-        _check_agreement(law, order, doubts)
+        _check_agreement(law, order, cautions)
     if np.ptp(posterior.seen.residual) < 0.5 * posterior.seen.residual.max():
         notes.append(
             "The rate has not fallen far yet, so the size of the noise leans on the prior for "
@@ -265,7 +265,7 @@ def fit_by_schedule(
         form=SCHEDULE_LAW,
         window=(first, last),
         backtest={SCHEDULE_LAW: law.backtest[0], **_rival_misses(law)},
-        notes=(evidence, *doubts, *notes),
+        notes=(evidence, *cautions, *notes),
         curve=curve,
         local_slope=local_slope(binned(curve, []), last),
         path=path,
@@ -306,7 +306,7 @@ def _falling_rate(law: Forecaster) -> bool:
     return bool(own.rates(own.step[-1]) <= 1.1 * own.rates(own.step[own.value.argmin()]))
 
 
-def _check_agreement(law: Forecaster, order: list[int], doubts: list[str]) -> None:
+def _check_agreement(law: Forecaster, order: list[int], cautions: list[str]) -> None:
     """Runs of one model fit together about as well as each does alone."""
     together = _late_misses(law.posterior)
     if np.abs(together).max() < _CLOSE:
@@ -314,7 +314,7 @@ def _check_agreement(law: Forecaster, order: list[int], doubts: list[str]) -> No
     alone = [_late_misses(fit_law([run], law.is_error, law.unknown_sum))[0] for run in law.bins]
     if np.mean(together) > _WORSE_TOGETHER * np.mean(alone):
         each = ", ".join(f"run {order[i] + 1} by {together[i]:.2%}" for i in np.argsort(order))
-        doubts.append(
+        cautions.append(
             f"The runs do not fit one law together: it misses {each}, against {np.mean(alone):.2%} "
             "for a run alone. Check that they share a model, data and batch size, and fit those "
             "that do not apart.",
@@ -333,6 +333,6 @@ def _rival_misses(law: Forecaster) -> dict[str, float]:
     misses = {}
     for form in POWER, POWER_AND_FLOOR, LAST_VALUE:
         shape = fitted(form if end > 3 else LAST_VALUE, time[start:end], own.value[start:end])
-        foretold = np.maximum(shape(time[end:]), 1e-300)
-        misses[form] = math.sqrt(np.mean(np.log(foretold / own.value[end:]) ** 2))
+        predicted = np.maximum(shape(time[end:]), 1e-300)
+        misses[form] = math.sqrt(np.mean(np.log(predicted / own.value[end:]) ** 2))
     return misses

@@ -42,7 +42,7 @@ NORMAL_95 = 1.645
 _INDEPENDENT = 10
 _LEAST_MISFIT = 3e-4
 _EARLY = 0.2  # at this share of a run's summed rate, the law is taken to be twice as far off
-# The doubt of what comes from taking H, and Δ, beyond all that was seen, as a share of it.
+# The uncertainty of what comes from taking H, and Δ, beyond all that was seen, as a share of it.
 _UNFORESEEN = 0.12, 0.2
 _OUTLIER = 3.0
 _NUDGE = 1e-6
@@ -130,7 +130,7 @@ class Posterior:
         found = parts(self.law, state(self.law, course, self.earliest), self.is_error)
         return Parts(*(self.units.value * part for part in found))
 
-    def doubt(self, course: Course) -> Floats:
+    def uncertainty(self, course: Course) -> Floats:
         """The standard deviation of the log of a value that will be logged."""
 
         def logs(law: Parameters, at: State) -> Floats:
@@ -210,22 +210,22 @@ class Forecaster:
 
     @cached_property
     def backtest(self) -> tuple[float, float]:
-        """The miss in foretelling the last run's end, and that over the miss that was expected."""
+        """The miss in predicting the last run's end, and that over the miss that was expected."""
         *others, own = self.bins
         end = self.hidden_from
         early = fit_law([*others, own.before(end)], self.is_error, self.unknown_sum)
         course = early.units.course(own.rates, own.step[end:])
         miss = math.sqrt(np.mean(np.log(early.parts(course).total / own.value[end:]) ** 2))
-        return miss, miss / math.sqrt(np.mean(early.doubt(course) ** 2))
+        return miss, miss / math.sqrt(np.mean(early.uncertainty(course) ** 2))
 
     def along(self, rates: Rates, step: Floats) -> xr.Dataset:
         """`forecast`, its 90% interval, its three parts and the rate, on rising steps."""
         course = self.posterior.units.course(rates, step)
         parts = self.posterior.parts(course)
         some = step[np.unique(np.linspace(0, step.size - 1, _MOST_DOUBTS).round().astype(int))]
-        doubt = self.posterior.doubt(self.posterior.units.course(rates, some))
+        uncertainty = self.posterior.uncertainty(self.posterior.units.course(rates, some))
         widening = np.clip(self.backtest[1] / _SURPRISE, 1, _MOST_WIDENING)
-        width = np.exp(np.minimum(NORMAL_95 * widening * np.interp(step, some, doubt), 50))
+        width = np.exp(np.minimum(NORMAL_95 * widening * np.interp(step, some, uncertainty), 50))
         value = np.minimum(parts.total, self.ceiling)
         columns = {
             "forecast": value,
@@ -340,9 +340,9 @@ def fit_law(runs: Sequence[Bins], is_error: bool, unknown_sum: float = 0.0) -> P
     )
 
 
-def _unsure_of_the_start(prior: Prior, doubt: float) -> Prior:
+def _unsure_of_the_start(prior: Prior, uncertainty: float) -> Prior:
     mean, deviation = prior.beliefs.head_start
-    beliefs = prior.beliefs._replace(head_start=(mean, math.hypot(deviation, doubt)))
+    beliefs = prior.beliefs._replace(head_start=(mean, math.hypot(deviation, uncertainty)))
     return prior._replace(beliefs=beliefs)
 
 

@@ -168,7 +168,7 @@ def _with_floor(time: Floats, values: Floats) -> Shape | None:
 
 
 def trials(points: Points) -> list[Trial]:
-    """Hide up to the last decade, or half of the curve, and let each candidate foretell it."""
+    """Hide up to the last decade, or half of the curve, and let each candidate predict it."""
     time, values, _ = points
     reach = min(DECADE, (time[-1] - time[0]) / 2, time[-1] - time[4])
     starts = time[-1] - reach * np.array(_HIDDEN_SHARES)
@@ -178,8 +178,8 @@ def trials(points: Points) -> list[Trial]:
         misses = []
         for end in ends:
             past = fitted(form, *points.last(span, _FEWEST[form], end))
-            foretold = np.maximum(past(time[end:]), 1e-300)
-            misses.append(np.sqrt(np.mean(np.log(foretold / values[end:]) ** 2)))
+            predicted = np.maximum(past(time[end:]), 1e-300)
+            misses.append(np.sqrt(np.mean(np.log(predicted / values[end:]) ** 2)))
         window = points.last(span, _FEWEST[form])
         shape = fitted(form, *window)
         used = window if shape.exponent else points.last(0.0, 1)
@@ -274,11 +274,14 @@ def regime(points: Points, tried: list[Trial], best: Trial) -> tuple[str, str]:
             "not rely on the forecast. Its interval is widened to match."
         )
     if best.shape.form == LAST_VALUE or best.miss > _MOST_MISS:
-        return "unclear", f"{seen}, but no law foretold the end of the curve well from its past."
+        return "unclear", f"{seen}, but no law predicted the end of the curve well from its past."
     plain = min(trial.miss for trial in tried if trial.form == POWER)
     if not best.shape.floor:
         return "power law", f"{seen}, and no floor shows yet."
     if plain < _FLOOR_GAIN * best.miss:
-        return "power law", f"{seen}. The floor is in doubt: a law without one does about as well."
+        return (
+            "power law",
+            f"{seen}. The floor is in uncertainty: a law without one does about as well.",
+        )
     left = best.shape.excess / (best.shape.excess + best.shape.floor)
     return "nearing a floor", f"{seen} and flattening; {left:.0%} of the value is above the floor."

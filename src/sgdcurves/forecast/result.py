@@ -45,7 +45,7 @@ class Fit:
         until: The step of the forecast.
         form: "schedule law", "power law", "power law and floor" or "last value".
         window: The first and last steps that the form was fitted to.
-        backtest: For each form, its typical relative miss in foretelling the curve's own end.
+        backtest: For each form, its typical relative miss in predicting the curve's own end.
         notes: The evidence for the regime, and what was left out or assumed.
         curve: The values used; of several runs, those of the one that goes on.
         local_slope: The slope on logarithmic axes, along the curve.

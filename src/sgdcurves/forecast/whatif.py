@@ -76,7 +76,7 @@ def whatif(
         raise InputError(f"--schedule is given more than {_MOST_SCHEDULES} times; compare fewer")
     curves = [reading.read(path) for path in log]
     claim(output.out, _FILES, output.overwrite)
-    fit, doubts = _fit_so_far(curves, so_far, warmup, until)
+    fit, cautions = _fit_so_far(curves, so_far, warmup, until)
     last = fit.window[1]
     budget = 2 * last if until is None else until
     best = fit.best_schedule(budget, new_run=new_run)
@@ -91,9 +91,9 @@ def whatif(
     notes = [*fit.notes, INSTABILITY]
     if any(float(one.curve.lr.max()) > 1.05 * fit._law().peak for one in futures.values()):
         notes.append("A schedule goes above every logged rate, and may diverge.")
-    _print(fit, futures, notes if output.json else [n for n in notes if n not in doubts], output)
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=1)
+    _print(fit, futures, notes if output.json else [n for n in notes if n not in cautions], output)
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=1)
 
 
 def _fit_so_far(
@@ -115,7 +115,7 @@ def _fit_so_far(
         )
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         fit = fit_curves(curves, last, schedule=rate, warmup=warmup)
-    return fit, [str(doubt.message) for doubt in caught]
+    return fit, [str(caution.message) for caution in caught]
 
 
 def _write(fit: Fit, futures: dict[str, Future], best: xr.DataArray, output: OutputFlags) -> None:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.heads.chunks import Indices
-from sgdcurves.heads.lbfgs import Curvature, Descent
+from sgdcurves.heads.lbfgs import LBFGS, Curvature
 from sgdcurves.heads.loss import Rows, brier_scores, units_of
 
 _COPIES_OF_THE_WEIGHTS = 24
@@ -77,7 +77,7 @@ def fit_head(
     else:
         parts, choice = {0: rows(slice(None))}, Choice(penalty * to_inner, 1.0, start)
         curvature = Curvature(parts[0], bias)
-    descent = Descent(list(parts.values()), curvature, choice.parameters)
+    descent = LBFGS(list(parts.values()), curvature, choice.parameters)
     tolerance = _EXACT if penalty is not None else _FINE_ON_MANY if LEFT_OUT in parts else _FINE
     for inner in *choice.path, choice.penalty:
         found = descent.minimise(inner, tolerance)
@@ -122,7 +122,7 @@ def choose_penalty(
     if not judges:  # every class has a single row
         return Choice(first / _STEP**3, 1.0, start)
     descents = [
-        Descent([rest, *(other for other in judges if other is not judge)], curvature, start)
+        LBFGS([rest, *(other for other in judges if other is not judge)], curvature, start)
         for judge in judges
     ]
     scores: dict[int, float] = {}

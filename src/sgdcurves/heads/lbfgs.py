@@ -89,7 +89,7 @@ class Curvature:
         return step if self._class_axes is None else self._class_axes @ step
 
 
-class Descent:
+class LBFGS:
     """Minimises the summed loss of some rows + penalty/2 × the squared weights.
 
     Attributes:

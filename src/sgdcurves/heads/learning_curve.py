@@ -107,11 +107,11 @@ class Scaling:
         fits = (levels**2 * sharpness - np.log(sharpness)) / 2
         # If even the best law misses by more than the noise, all of them are less sure.
         misfit = errors @ precision @ errors - np.max(levels**2 * sharpness)
-        doubt = max(1.0, misfit / max(1, len(points) - 2))
-        chances = np.exp((fits - fits.max()) / doubt)
+        uncertainty = max(1.0, misfit / max(1, len(points) - 2))
+        chances = np.exp((fits - fits.max()) / uncertainty)
         drawn = rng.choice(len(chances), _DRAWS, p=chances / chances.sum())
         noise = rng.standard_normal((3, _DRAWS))
-        levels = np.abs(levels[drawn] + noise[0] * np.sqrt(doubt / sharpness[drawn]))
+        levels = np.abs(levels[drawn] + noise[0] * np.sqrt(uncertainty / sharpness[drawn]))
         self._levels = levels * np.exp(_WANDER * noise[1])
         self._powers, self._floors = powers[drawn], floors[drawn]
         self._stretches = np.exp(_STRETCH * noise[2])

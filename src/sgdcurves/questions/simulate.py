@@ -281,7 +281,7 @@ def checked_setup(
     if not start:
         return Setup(alpha, examples, learner, choose_engine(engine, learner, alpha[-1], not skip))
     fix = 'run the first part with engine "weights"'
-    chosen = choose_engine(start.form, learner, alpha[-1], fix=fix)
+    chosen = choose_engine(start.form, learner, alpha[-1], False, fix)
     if engine not in ("auto", chosen.name):
         raise InputError(f"start goes on with its own engine, {chosen.name}; leave engine out")
     return Setup(alpha, examples, learner, chosen)
@@ -291,7 +291,7 @@ def _examples(alpha: Floats, units: Units, batch: int, origin: int) -> NDArray[n
     examples = alpha * units.examples_per_alpha
     if examples[-1] > MAX_EXAMPLES:
         raise InputError(
-            f"alpha = {alpha[-1]:g} is {examples[-1]:.3g} examples, past the limit "
+            f"alpha = {alpha[-1]:g} is {examples[-1]:.3g} steps, past the limit "
             f"of {MAX_EXAMPLES:g}; lower until or dim, or use solve"
         )
     return origin + batch * np.rint((examples - origin).clip(0) / batch).astype(np.int64)

@@ -5,19 +5,22 @@ import csv
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import clevercsv
+
 from sgdcurves.errors import InputError
 from sgdcurves.tables import names
-from sgdcurves.tables.cells import is_list, is_missing, is_number, list_items, mark_of, to_number
+from sgdcurves.tables.cells import is_list, is_missing, is_number, mark_of, to_number
 from sgdcurves.tables.text import numbered_lines
 
-# In order of preference: a comma may be a decimal mark, and a space may be part of a name.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 # A blank row, a code fence, or the line that Markdown draws under a header.
 RULE = re.compile(r'[\s",;|]*+(?:```.*+\s*+|:?[-=+]{3}[-=+:\s,;|]*+)?')
+_ROWS_SNIFFED = 8
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 200_000, 12, 400
 
 
@@ -55,14 +58,17 @@ def sniff(path: Path) -> Dialect:
     """Find the layout from the first few hundred lines, so that the file may be of any size."""
     lines = head_lines(path)
     if hint := re.fullmatch(r'"?sep=(.)"?\n', lines[0], re.IGNORECASE):  # Excel's own note
-        lines[0], candidates = "\n", [hint[1]]
+        lines[0], delimiter = "\n", hint[1]
     else:
-        candidates = [mark for mark in _DELIMITERS if any(mark in line for line in lines)]
-    readings = {mark: _without_comments(_rows(lines, mark)) for mark in candidates or [","]}
-    delimiter = max(readings, key=lambda mark: _evidence(readings[mark]))
-    rows = readings[delimiter]
-    if not _evidence(rows)[0] or _is_one_column_with_commas(lines):
-        delimiter, rows = "\t", _without_comments(_rows(lines, "\t"))
+        # Titles and settings stand at the top, so the later rows are the ones to judge by.
+        filled = [line for line in lines if not RULE.fullmatch(line)]
+        plain = [line for line in filled if line[0] != "#"] or filled
+        late = plain[len(plain) // 2 :][-_ROWS_SNIFFED:]
+        # In one column under a name, a comma is a decimal mark.
+        named = bool(plain) and "," not in plain[0] and not is_number(plain[0])
+        one_column = named and all(re.fullmatch(r"-?\d+(,\d+)?\s*", line) for line in plain[1:])
+        delimiter = "\t" if one_column else delimiter_of(late, _DELIMITERS)
+    rows = _without_comments(_rows(lines, delimiter))
     if not rows:
         raise NoTable(f"{path} has no rows of data; name a file that holds a table")
     header, data = _split(rows)
@@ -84,6 +90,12 @@ def sniff(path: Path) -> Dialect:
     text = any(not _is_value(row.cells[0]) and not is_missing(row.cells[0]) for row in data)
     text |= bool(titles and names.means(titles[0], names.LABELS))
     return Dialect(delimiter, decimal, padded, width, data[0].line, text)
+
+
+def delimiter_of(lines: list[str], candidates: Iterable[str]) -> str:
+    """What divides these lines into fields. For a single column it is a tab."""
+    found = clevercsv.Detector().detect("".join(lines), list(candidates), method="consistency")
+    return (found and found.delimiter) or "\t"
 
 
 def trimmed(cells: list[str]) -> list[str]:
@@ -144,22 +156,6 @@ def _is_value(cell: str) -> bool:
 def _usual_width(rows: list[_Row]) -> int:
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width))
-
-
-def _evidence(rows: list[_Row]) -> tuple[bool, int]:
-    """Whether a delimiter cuts the late rows at all, and how many numbers it sets free."""
-    late = rows[len(rows) // 2 :][-8:]
-    if not late or _usual_width(late) == 1:
-        return False, 0
-    cells = [cell for row in late for cell in row.cells]
-    lists = (cell for cell in cells if cell.endswith(("]", ")")) and is_list(cell))
-    return True, sum(map(is_number, cells)) + sum(len(list_items(cell)) for cell in lists)
-
-
-def _is_one_column_with_commas(lines: list[str]) -> bool:
-    first, *rest = [line.strip() for line in lines if line.strip()] or [""]
-    numbers = all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in rest)
-    return bool(rest) and numbers and "," not in first and not is_number(first)
 
 
 def _split(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:

@@ -118,9 +118,15 @@ def printable(name: str) -> str:
 
 
 def _detected(path: Path, sample: bytes) -> str:
+    # It takes a table with a few Western accents for Thai, which therefore needs --encoding.
     found = chardet.detect(
-        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=_SAMPLE_BYTES
+        sample,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=_SAMPLE_BYTES,
+        exclude_encodings=["cp874", "tis-620"],
     )
+    if found["encoding"] is None and b"\0" in sample:
+        raise UnicodeError
     # It names none for a log that is full of a terminal's codes.
     name = codecs.lookup(found["encoding"] or "utf-8").name
     if not name.startswith(("ascii", "utf")):

@@ -19,7 +19,7 @@ Flow = Callable[[float, float, Floats], Floats]
 Slope = Callable[[float, Floats], Floats]
 
 MAX_STEPS = 200_000  # for one piece of a schedule
-_ENOUGH_TO_JUDGE = 2000
+_ENOUGH_TO_JUDGE, _STEPS_STUCK = 2000, 50
 _SHIFT = 1e-4  # of a number, for its column of the Jacobian
 _DIVERGED = 1e60
 
@@ -109,6 +109,8 @@ def follow(
             if rounding and rounding * schedule.integral(reached) > slack * np.min(atol):
                 slack *= 10
                 solver = new(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
+            elif watch.is_stuck(solver):
+                solver = new(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
             report((done + share) / len(needed))
         state = solver.y
     return Path(states)
@@ -129,7 +131,15 @@ class _Watch:
     """Counts a solver's steps, and refuses as soon as their latest pace is hopeless."""
 
     def __init__(self) -> None:
-        self._steps, self._share, self._size = 0, 0.0, math.inf
+        self._steps, self._share, self._size, self._jacobians = 0, 0.0, math.inf, 0
+
+    def is_stuck(self, solver: integrate.OdeSolver) -> bool:
+        """LSODA can fall into tiny steps that each take a new Jacobian, until it is restarted."""
+        if self._steps % _STEPS_STUCK or not isinstance(solver, integrate.LSODA):
+            return False
+        stuck = solver.njev - self._jacobians > 0.8 * _STEPS_STUCK
+        self._jacobians = 0 if stuck else solver.njev
+        return bool(stuck)
 
     def step(self, share: float, size: float, alpha: float) -> None:
         self._steps += 1

@@ -178,6 +178,9 @@ def test_a_damaged_log_is_read_or_refused(tmp_path_factory, name, data):
     start = data.draw(st.integers(0, len(content)))
     end = data.draw(st.integers(start, len(content)))
     path = tmp_path_factory.mktemp("log") / name
+    path.write_bytes(content)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert sg.read_log(path, "loss").size  # undamaged, it has an answer
     path.write_bytes(content[:start] + data.draw(st.binary(max_size=3)) + content[end:])
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -14,7 +14,7 @@ import sgdcurves as sg
 from sgdcurves.forecast.logs.line_parser import fields_of
 from sgdcurves.forecast.logs.printed import numbers_in
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.* is read as")
 BANNER = "=" * 30 + "\nRun of 2031-05-06, 8 GPUs\nlr: 0.1\nmax steps: 3000\nepochs: 3\n"
 
 
@@ -178,6 +178,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, style, edits):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             curve = sg.read_log(path, STYLES[style])
     except sg.InputError:
+        assert edits
         return
     assert np.isfinite(curve).all()
     assert (np.diff(curve.step) > 0).all()

@@ -248,6 +248,7 @@ def test_plain_data_is_described_as_pickle_would_load_it(value, protocol):
 @given(st.lists(st.tuples(st.integers(0, 2000), st.integers(0, 255)), min_size=1, max_size=3))
 def test_a_damaged_pickle_gives_rows_or_one_line(scratch, edits):
     content = bytearray(pickle.dumps({"x": X[:3], "y": ["a", "b", "a"], "z": (np.int8(1),)}, 2))
+    assert len(sg.read_features(pt_with(scratch / "a.pt", bytes(content)))[0]) == 3
     for place, byte in edits:
         content[place % len(content)] = byte
     with contextlib.suppress(sg.InputError):

@@ -15,7 +15,7 @@ from sgdcurves.heads.labelled import checked
 from sgdcurves.questions.flags import parse_matrix
 from sgdcurves.tables import reader
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.* is read as")
 
 FAULTS = Path(__file__).parents[2] / "faults"
 

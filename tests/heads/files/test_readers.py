@@ -112,6 +112,7 @@ def test_damage_gives_rows_or_one_line(tmp_path, name):
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 x, y = sg.read_features(path)
         except sg.InputError:
+            assert damaged != content
             return
         assert x.ndim == 2
         assert len(x) == len(y)

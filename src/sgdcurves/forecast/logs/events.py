@@ -65,7 +65,7 @@ def is_event_file(head: bytes) -> bool:
 def read_events(paths: list[Path]) -> dict[str, Log]:
     """The runs in these files, which come oldest first. Only several runs need names."""
     runs: dict[str, list[_Scalar]] = {}
-    doubts, run, count = list[str](), list[_Scalar](), 0
+    cautions, run, count = list[str](), list[_Scalar](), 0
     for path in paths:
         scalars: list[_Scalar] = []
         try:
@@ -77,16 +77,16 @@ def read_events(paths: list[Path]) -> dict[str, Log]:
                         "export the one you need from TensorBoard"
                     )
         except EOFError:
-            doubts.append(
+            cautions.append(
                 f"{path.name} ends inside a record, which is left out: the job is still writing, "
                 "or the file is truncated."
             )
         if not runs or _is_another_run(run, scalars):
             run = runs[path.name.rpartition("tfevents.")[2]] = []
         run += scalars
-    logs = {name if len(runs) > 1 else "": _log(own, [*doubts]) for name, own in runs.items()}
+    logs = {name if len(runs) > 1 else "": _log(own, [*cautions]) for name, own in runs.items()}
     if not any(log.columns for log in logs.values()):
-        cause = "is truncated before its first scalar" if doubts else "holds no scalars"
+        cause = "is truncated before its first scalar" if cautions else "holds no scalars"
         raise InputError(f"{paths[-1]} {cause}; name the event file that holds the metrics")
     return logs
 
@@ -100,7 +100,7 @@ def _is_another_run(run: list[_Scalar], later: list[_Scalar]) -> bool:
     return len(old) > max(1, len(new) / 10) and len(new) > 1 and new[0] <= old[0]
 
 
-def _log(scalars: list[_Scalar], doubts: list[str]) -> Log:
+def _log(scalars: list[_Scalar], cautions: list[str]) -> Log:
     """Each scalar is a row."""
     kept, purged_from, purged = list[_Scalar](), 2**63, 0
     for scalar in reversed(scalars):
@@ -111,7 +111,7 @@ def _log(scalars: list[_Scalar], doubts: list[str]) -> Log:
         else:
             purged += 1
     if purged:
-        doubts.append(
+        cautions.append(
             f"The run restarts with a purge_step, at the earliest {purged_from}. The {purged:,} "
             "values that it abandoned are left out."
         )
@@ -119,7 +119,7 @@ def _log(scalars: list[_Scalar], doubts: list[str]) -> Log:
     for row, (step, tag, value) in enumerate(reversed(kept)):
         values["step"][row] = float(step)
         values["step tag" if tag == "step" else str(tag)][row] = value
-    return sparse_log(values, doubts)
+    return sparse_log(values, cautions)
 
 
 def _scalars(path: Path) -> Iterator[_Scalar]:

@@ -179,7 +179,7 @@ def is_table(dialect: Dialect, lines: list[str]) -> bool:
 
 def read_table_log(path: Path, dialect: Dialect) -> Log:
     table = read_table(path, dialect)
-    log = Log({}, doubts=table.notes)
+    log = Log({}, cautions=table.notes)
     for column, name in enumerate(table.names or _mlflow_names(table)):
         cells = table.cells[column]
         if not name or name.upper().endswith(("__MIN", "__MAX")):  # W&B's band round each run

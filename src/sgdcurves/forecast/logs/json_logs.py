@@ -34,12 +34,12 @@ def is_json(lines: list[str]) -> bool:
 
 def read_json_log(path: Path) -> Log | None:
     """None if much of the file is printed text after all."""
-    doubts, prose = list[str](), list[int]()
-    documents = list(_documents(path, _REMARK.sub("", read_text(path)), doubts, prose))
+    cautions, prose = list[str](), list[int]()
+    documents = list(_documents(path, _REMARK.sub("", read_text(path)), cautions, prose))
     if len(prose) > 3 + len(documents) / 20 or not documents:
         return None
     if prose:
-        doubts.append(f"Lines that are not JSON are passed over: {len(prose):,} of them.")
+        cautions.append(f"Lines that are not JSON are passed over: {len(prose):,} of them.")
     records = _records(path, documents[0]) if len(documents) == 1 else documents
     values: dict[str, dict[int, Any]] = defaultdict(dict)
     for row, record in enumerate(records):
@@ -50,7 +50,7 @@ def read_json_log(path: Path) -> Log | None:
             )
         for name, value in _flattened(path, record, "", 1):
             values[name][row] = value
-    log = sparse_log(values, doubts)
+    log = sparse_log(values, cautions)
     for name, rows in values.items():
         numeric = (isinstance(value, float) for value in rows.values())
         if name not in log.columns and folded(name) not in LABELS and any(numeric):
@@ -67,7 +67,7 @@ def _refuse_text(path: Path, name: str, rows: dict[int, Any]) -> pd.Series:
     )
 
 
-def _documents(path: Path, text: str, doubts: list[str], prose: list[int]) -> Iterator[Any]:
+def _documents(path: Path, text: str, cautions: list[str], prose: list[int]) -> Iterator[Any]:
     """One value, or many one after another. Where other lines start is added to `prose`."""
     position, count, end = 0, 0, len(text.rstrip())
     while position < end:
@@ -84,7 +84,7 @@ def _documents(path: Path, text: str, doubts: list[str], prose: list[int]) -> It
             raise _too_deep(path) from None
         except json.JSONDecodeError as error:
             if count and "\n" not in text[position:]:
-                doubts.append(last_line_note(path, kept=False))
+                cautions.append(last_line_note(path, kept=False))
                 return
             cut = error.pos >= end or text[end - 1] not in "}]"
             raise InputError(

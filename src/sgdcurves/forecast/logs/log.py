@@ -47,14 +47,14 @@ class Log:
     Attributes:
         columns: Each is read on demand, so that a fault in one spoils no other.
         labels: The columns of text.
-        doubts: What was left out or may be wrong; the user is warned of these.
+        cautions: What was left out or may be wrong; the user is warned of these.
         printed: A script printed it, so a step or an epoch holds for the lines after it too.
         totals: For a count that is printed as 50/300, the 300.
     """
 
     columns: dict[str, Callable[[], pd.Series]]
     labels: dict[str, pd.Series] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
     printed: bool = False
     totals: dict[str, Callable[[], pd.Series]] = field(default_factory=dict)
 
@@ -65,9 +65,9 @@ class Log:
         return pd.Series(dtype=float)
 
 
-def sparse_log(values: dict[str, dict[int, Any]], doubts: list[str]) -> Log:
+def sparse_log(values: dict[str, dict[int, Any]], cautions: list[str]) -> Log:
     """A log from each name's value in each row."""
-    log = Log({}, doubts=doubts)
+    log = Log({}, cautions=cautions)
     for name, rows in values.items():
         column = pd.Series(rows)
         if column.dtype.kind == "f":
@@ -85,7 +85,7 @@ def joined(logs: dict[str, Log]) -> Log:
         whole.columns[name] = value.set_axis(value.index + start).copy
         steps.append(step.set_axis(step.index + start))
         start += 1 + int(max(step.index.max(), value.index.max()))
-        whole.doubts += log.doubts
+        whole.cautions += log.cautions
     whole.columns["step"] = pd.concat(steps).copy
     return whole
 

@@ -49,7 +49,7 @@ _MOST_JOINS = 3
 def read_text_log(path: Path) -> Log:
     """Each line is a row, and each name that stands before a number is a column."""
     log = Log({}, printed=True)
-    found = _without_settings(_found(path, log.doubts))
+    found = _without_settings(_found(path, log.cautions))
     read = {
         key: cache(partial(_column, path, key[1], *own))
         for key, own in found.items()
@@ -77,7 +77,7 @@ def read_text_log(path: Path) -> Log:
     return log
 
 
-def _found(path: Path, doubts: list[str]) -> _Found:
+def _found(path: Path, cautions: list[str]) -> _Found:
     keys: dict[tuple[int, str], int] = {}
     blocks, line, count = list[Numbers](), 1, 0
 
@@ -101,7 +101,7 @@ def _found(path: Path, doubts: list[str]) -> _Found:
         return {}
     codes, lines, cells = (np.concatenate(part) for part in zip(*blocks, strict=True))
     if lines[-1] == line:
-        doubts.append(last_line_note(path, kept=True))
+        cautions.append(last_line_note(path, kept=True))
     counts = np.bincount(codes, minlength=len(keys))[: len(keys)]
     # What is printed once is a banner, but for the mark of a Trainer's summary.
     repeated = np.flatnonzero((counts > 1) | [name == "train_runtime" for _, name in keys])
@@ -177,7 +177,7 @@ def read_with_pattern(path: Path, pattern: str, metric: str) -> Log:
             "one for the value, or two for the step and the value"
         )
     values: dict[str, dict[int, Any]] = defaultdict(dict)
-    row, number, line, doubts = 0, 0, "", []
+    row, number, line, cautions = 0, 0, "", []
     for number, line in numbered_lines(path, errors="replace"):
         for match in expression.finditer(COLOUR_CODE.sub("", line)):
             row += 1
@@ -190,8 +190,8 @@ def read_with_pattern(path: Path, pattern: str, metric: str) -> Log:
                             f"{name}, which is not a number like the others; narrow that group"
                         )
                     values[name][row] = text if value is None else value
-            doubts = [] if line.endswith("\n") else [last_line_note(path, kept=True)]
-    log = sparse_log(values, doubts)
+            cautions = [] if line.endswith("\n") else [last_line_note(path, kept=True)]
+    log = sparse_log(values, cautions)
     if not log.columns:
         raise InputError(f"--pattern finds no number in {path}; check it against a line of the log")
     log.printed = True

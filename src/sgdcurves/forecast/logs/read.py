@@ -83,15 +83,15 @@ def read_log(
         sources = find_sources(path, open_logs(path, pattern, metric))
     name = choose(path, "metric", printable(metric), sources, lambda own: sources[own].size())
     source = sources[name]
-    values, doubts = source.values(), source.log.doubts
+    values, cautions = source.values(), source.log.cautions
     if values.empty:
         raise InputError(f"{path} has no values of {name}; choose another metric")
     clock = find_clock(path, source.log, source.column, values.index, step)
     notes = [clock.note] if clock.note else []
-    curve = on_steps(path, source.log, values, clock, notes, doubts)
+    curve = on_steps(path, source.log, values, clock, notes, cautions)
     if " - " not in source.column:  # in W&B's "run - metric", the later steps are other runs'
-        doubts += silence(name, clock.steps.reindex(values.index), source.within(clock.steps))
-    curve = without_zeros(name, curve, doubts)
+        cautions += silence(name, clock.steps.reindex(values.index), source.within(clock.steps))
+    curve = without_zeros(name, curve, cautions)
     attrs = {"metric": name, "step_name": printable(clock.name)}
     if scale := scale_of(name, source.quantity, curve, accuracy):
         curve, attrs["accuracy"] = 1 - curve / (100 if scale == "percent" else 1), scale
@@ -106,9 +106,9 @@ def read_log(
         result.attrs["lr_name"] = rate.name
         if not rate.index.equals(curve.index):
             result.attrs |= {"lr_steps": rate.index.to_numpy(), "lr_values": rate.to_numpy()}
-    for doubt in (doubts := [*dict.fromkeys(map(printable, doubts))]):
-        warnings.warn(doubt, stacklevel=2)
-    return result.assign_attrs(notes="\n".join([*map(printable, notes), *doubts]))
+    for caution in (cautions := [*dict.fromkeys(map(printable, cautions))]):
+        warnings.warn(caution, stacklevel=2)
+    return result.assign_attrs(notes="\n".join([*map(printable, notes), *cautions]))
 
 
 def find_rate(
@@ -129,7 +129,7 @@ def find_rate(
                 rates[name] = _rate(path, source, metric, clock).rename(name)
     rate = rates[main_group(rates)] if rates else None
     if rate is not None and metric.log.printed and (rate == 0).mean() > 0.5:
-        metric.log.doubts.append(f"{rate.name} is printed with too few digits, and is not used.")
+        metric.log.cautions.append(f"{rate.name} is printed with too few digits, and is not used.")
         return None
     return rate
 

@@ -162,13 +162,13 @@ def _one_spelling(labels: pd.Series) -> pd.Series:
 
 
 def on_steps(
-    path: Path, log: Log, values: pd.Series, clock: Clock, notes: list[str], doubts: list[str]
+    path: Path, log: Log, values: pd.Series, clock: Clock, notes: list[str], cautions: list[str]
 ) -> pd.Series:
     """Without what a restart undid or is not finite, and averaged over any seeds."""
     steps = clock.steps.reindex(values.index)
     timed = np.isfinite(steps)
     if not timed.all():
-        doubts.append(f"Values with no {clock.name} are left out: {(~timed).sum():,} of them.")
+        cautions.append(f"Values with no {clock.name} are left out: {(~timed).sum():,} of them.")
     rows = pd.DataFrame({"step": steps, "value": values, "seed": 0.0})[timed]
     for name in named(log, "seed")[:1]:
         seeds = log.columns[name]()
@@ -178,20 +178,20 @@ def on_steps(
         if rows.duplicated(["seed", "step"]).any():
             raise InputError(f"{path} has several values at one alpha; keep the rows of one run")
     runs = [
-        in_order(path, run.set_index("step")["value"], doubts) for _, run in rows.groupby("seed")
+        in_order(path, run.set_index("step")["value"], cautions) for _, run in rows.groupby("seed")
     ]
     broken = np.concatenate([[], *(run.index[~np.isfinite(run)] for run in runs)])
     if not (runs := [kept for run in runs if (kept := run[np.isfinite(run)]).size]):
         raise InputError(f"{path} has no finite value with a {clock.name}; choose another metric")
     if broken.size:
-        doubts.append(
+        cautions.append(
             f"Values that are NaN or infinite are left out: {broken.size:,} of them, the first "
             f"at step {broken.min():.12g}. The run may have diverged."
         )
-    return mean_of(runs, notes, doubts)
+    return mean_of(runs, notes, cautions)
 
 
-def in_order(path: Path, curve: pd.Series, doubts: list[str]) -> pd.Series:
+def in_order(path: Path, curve: pd.Series, cautions: list[str]) -> pd.Series:
     """The curve on rising steps. What was written last wins, and a restart undoes what follows."""
     steps = curve.index.to_numpy()
     back = np.flatnonzero(np.diff(steps) < 0)
@@ -201,19 +201,19 @@ def in_order(path: Path, curve: pd.Series, doubts: list[str]) -> pd.Series:
                 f"the steps in {path} repeat and go back {back.size:,} times, as if several runs "
                 "were mixed; keep one run, or name another column with --step"
             )
-        doubts.append("The rows are not in the order of their steps, and were sorted.")
+        cautions.append("The rows are not in the order of their steps, and were sorted.")
         return curve.sort_index()
     lowest_later = np.append(np.minimum.accumulate(steps[::-1])[-2::-1], np.inf)
     kept = steps < lowest_later
     repeats = int(np.count_nonzero(np.diff(steps) == 0))
     if back.size:
-        doubts.append(
+        cautions.append(
             f"The run restarts {_times(back.size)}, last from step {steps[back[-1]]:.12g} back to "
             f"{steps[back[-1] + 1]:.12g}. The {np.count_nonzero(~kept) - repeats:,} values that "
             "it went back over are left out."
         )
     if repeats:
-        doubts.append(f"A step is repeated {_times(repeats)}; the last value of each is kept.")
+        cautions.append(f"A step is repeated {_times(repeats)}; the last value of each is kept.")
     return curve[kept]
 
 
@@ -221,7 +221,7 @@ def _times(count: int) -> str:
     return "once" if count == 1 else f"{count:,} times"
 
 
-def mean_of(runs: list[pd.Series], notes: list[str], doubts: list[str]) -> pd.Series:
+def mean_of(runs: list[pd.Series], notes: list[str], cautions: list[str]) -> pd.Series:
     """The mean on the steps that all the runs span, since it would jump where one of them ends.
 
     Runs that end early are left out instead, if that keeps more values.
@@ -237,7 +237,7 @@ def mean_of(runs: list[pd.Series], notes: list[str], doubts: list[str]) -> pd.Se
     kept = steps[(starts[last] <= steps) & (steps <= ends[last])]
     notes.append(f"The curve is the mean over {last + 1} seed{'s' * (last > 0)}.")
     if last + 1 < len(runs) or kept.size < steps.size:
-        doubts.append(
+        cautions.append(
             f"The seeds span different steps. The curve has {last + 1} of the {len(runs)}, from "
             f"{kept[0]:.12g} to {kept[-1]:.12g}, where all of those have values."
         )

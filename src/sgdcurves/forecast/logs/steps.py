@@ -80,7 +80,7 @@ def find_clock(path: Path, log: Log, metric: str, rows: pd.Index, wanted: str | 
         )
     others = [name for name in log.columns if name != metric and not is_measure(name)]
     if rows.size > 2 and not any(view.rises(name) > 0.6 for name in filter(view.has, others)):
-        log.doubts.append(
+        log.cautions.append(
             f"Nothing counts the steps of {metric}; its values are taken to be evenly spaced."
         )
         return count
@@ -248,21 +248,21 @@ def without_summary(log: Log) -> Log:
             if kept.empty:
                 del log.columns[name]
     if late:
-        log.doubts.append(
+        log.cautions.append(
             "Evaluations after the end of training are left out: they may be of an earlier "
             "checkpoint."
         )
     return log
 
 
-def without_zeros(name: str, curve: pd.Series, doubts: list[str]) -> pd.Series:
+def without_zeros(name: str, curve: pd.Series, cautions: list[str]) -> pd.Series:
     """A loss that drops to exactly 0 and stays there is how some trainers log NaN."""
     others = np.flatnonzero(curve.to_numpy())
     if "loss" not in words(name) or not others.size or curve.size - others[-1] <= _FEWEST_ZEROS:
         return curve
     before = curve.iloc[: others[-1] + 1]
     sudden = before.iloc[-1] > before.max() / 100
-    doubts.append(
+    cautions.append(
         f"{name} is exactly 0 from step {curve.index[before.size]:.12g} on. "
         + (
             "Those values are left out: the run has probably diverged, and logs NaN as 0."

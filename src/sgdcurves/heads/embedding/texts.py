@@ -20,8 +20,10 @@ from sgdcurves.heads.files.containers import PARQUET, TEXT, format_of
 from sgdcurves.heads.files.labels import read_label_lines, typed_labels
 from sgdcurves.heads.files.stored import reading
 from sgdcurves.tables import names
+from sgdcurves.tables.dialect import delimiter_of
 from sgdcurves.tables.text import read_text
 
+_CHARACTERS_SNIFFED = 20_000
 _TEXTS = frozenset({"text", "sentence", "review", "content", "document", "message", "body"})
 
 
@@ -110,7 +112,9 @@ def _table(path: Path) -> pd.DataFrame:
             return pd.DataFrame(map(json.loads, lines), dtype=object)
     if suffix not in (".csv", ".tsv"):
         return pd.DataFrame({"text": [line for line in text.split("\n") if line.strip()]})
-    delimiter = max(",\t;", key=text.lstrip().partition("\n")[0].count)
+    lines = text.lstrip()[:_CHARACTERS_SNIFFED].splitlines(keepends=True)
+    marks = {*",\t;"} & {*lines[0]}  # the texts may hold others
+    delimiter = delimiter_of(lines, sorted(marks)) if len(marks) > 1 else "".join(marks) or ","
     # Tab-separated corpora leave their quotation marks as they are.
     quoted = delimiter != "\t" or '""' in text
     try:

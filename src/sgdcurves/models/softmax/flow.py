@@ -96,7 +96,7 @@ class SoftmaxFlow:
             rtol=_RTOL,
             atol=_RTOL * self.sizes,
             report=course.report,
-            # The logarithm of no noise leaps as a rate rises from zero, and no slope foretells it.
+            # The logarithm of no noise leaps as a rate rises from zero, and no slope predicts it.
             first_step=1e-45 if self._model.init == "zero" else None,
             begin=course.begin,
             stop=(lambda state: stop(self.variables(state, origin))) if stop else None,
