@@ -194,3 +194,16 @@ def test_the_encoding_can_be_named(saved, command):
     assert sg.read_log(path, "é", encoding="cp850").size == 29
     assert command("fit", path, "--metric", "é", "--encoding", "cp850").status == 0
     assert "not an encoding" in command("fit", path, "--encoding", "klingon").err
+
+
+@pytest.mark.parametrize(
+    ("content", "delimiter"),
+    [
+        ("a b\n4541 -1,0695\n3960 -0,586\n", " "),
+        ("a;b\n1,8925;o'neil\n-4,471;o'neil\n", ";"),
+        ("a;b\n-0,633;cat\n2,989;a, b\n2,242;a, b\n", ";"),
+        ("name,step\nrun 1,250\nrun 2,500\nrun 3,750\n", ","),
+    ],
+)
+def test_decimal_commas_do_not_mislead_the_sniffer(saved, content, delimiter):
+    assert sniff(saved(content)).delimiter == delimiter

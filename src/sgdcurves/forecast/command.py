@@ -1,13 +1,12 @@
-"""`sgdcurves fit`, and the flags that choose a curve in a log."""
+"""`sgdcurves fit`, and the flags that the forecasts share."""
 
 import contextlib
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
-import xarray as xr
 from cyclopts import Parameter
 
 from sgdcurves.cli.flags import OUTPUT, OutputFlags, reads_text
@@ -23,12 +22,11 @@ from sgdcurves.forecast import report
 from sgdcurves.forecast.curve import schedule_of_run
 from sgdcurves.forecast.fit import Fit
 from sgdcurves.forecast.fit import fit as fit_curves
-from sgdcurves.forecast.logs.read import read_log
+from sgdcurves.forecast.logs.flags import LOG, LogFlags
 from sgdcurves.forecast.rates import end_of
 from sgdcurves.forecast.report import shown, whole_score
 from sgdcurves.results.storage import save
 from sgdcurves.schedule_text import SCHEDULE_HELP
-from sgdcurves.tables.text import GuessedEncoding
 
 FROM_THE_LOG = "What a shape leaves out comes from the log and --until; a file has step and lr."
 _FILES = ("fit.csv", *figure_names("fit"))
@@ -45,30 +43,6 @@ Warmup = Annotated[
     float | None,
     Parameter(help="The steps of a linear warm-up that ended before the log begins."),
 ]
-
-
-@Parameter(name="*", group="Log")
-@dataclass(frozen=True, kw_only=True)
-class LogFlags:
-    metric: Annotated[str, Parameter(allow_leading_hyphen=True, show_default=False)] = ""
-    """The error, loss or accuracy to fit. Leave it out to list those there are."""
-    step: str | None = None
-    """The column that counts the steps, or row; by default, one that counts up."""
-    accuracy: str = "auto"
-    """Whether the metric is an accuracy or a like score: auto, share, percent or no."""
-    lr_column: str | None = None
-    """The column that holds the learning rate, or none; found by its name by default."""
-    pattern: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    """A regular expression for the lines of a text log, whose named groups are its columns."""
-
-    def read(self, path: Path) -> xr.DataArray:
-        """The curve. What `read_log` would warn of is in its `notes`."""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            warnings.simplefilter("default", GuessedEncoding)
-            return read_log(path, **vars(self))
-
-
-LOG = LogFlags()
 
 
 @reads_text

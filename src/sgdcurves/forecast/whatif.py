@@ -22,9 +22,10 @@ from sgdcurves.cli.output import (
 )
 from sgdcurves.errors import InputError
 from sgdcurves.forecast import report
-from sgdcurves.forecast.command import LOG, LogFlags, Logs, Warmup, without_glyph_warnings
+from sgdcurves.forecast.command import Logs, Warmup, without_glyph_warnings
 from sgdcurves.forecast.curve import checked_curve, schedule_of_run
 from sgdcurves.forecast.fit import fit as fit_curves
+from sgdcurves.forecast.logs.flags import LOG, LogFlags
 from sgdcurves.forecast.rates import RateOfStep, Rates, contradiction, end_of, sampled
 from sgdcurves.forecast.result import INSTABILITY, Fit
 from sgdcurves.results.storage import save

@@ -20,6 +20,8 @@ from sgdcurves.tables.text import numbered_lines
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 # A blank row, a code fence, or the line that Markdown draws under a header.
 RULE = re.compile(r'[\s",;|]*+(?:```.*+\s*+|:?[-=+]{3}[-=+:\s,;|]*+)?')
+_PRINTED_LIST = re.compile(r"\[[^\[\]]*+\]")  # one cell, whatever divides its numbers
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+(e[-+]?\d+)?%?", re.IGNORECASE)
 _ROWS_SNIFFED = 8
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 200_000, 12, 400
 
@@ -60,14 +62,7 @@ def sniff(path: Path) -> Dialect:
     if hint := re.fullmatch(r'"?sep=(.)"?\n', lines[0], re.IGNORECASE):  # Excel's own note
         lines[0], delimiter = "\n", hint[1]
     else:
-        # Titles and settings stand at the top, so the later rows are the ones to judge by.
-        filled = [line for line in lines if not RULE.fullmatch(line)]
-        plain = [line for line in filled if line[0] != "#"] or filled
-        late = plain[len(plain) // 2 :][-_ROWS_SNIFFED:]
-        # In one column under a name, a comma is a decimal mark.
-        named = bool(plain) and "," not in plain[0] and not is_number(plain[0])
-        one_column = named and all(re.fullmatch(r"-?\d+(,\d+)?\s*", line) for line in plain[1:])
-        delimiter = "\t" if one_column else delimiter_of(late, _DELIMITERS)
+        delimiter = _delimiter_of_numbers(lines)
     rows = _without_comments(_rows(lines, delimiter))
     if not rows:
         raise NoTable(f"{path} has no rows of data; name a file that holds a table")
@@ -96,6 +91,24 @@ def delimiter_of(lines: list[str], candidates: Iterable[str]) -> str:
     """What divides these lines into fields. For a single column it is a tab."""
     found = clevercsv.Detector().detect("".join(lines), list(candidates), method="consistency")
     return (found and found.delimiter) or "\t"
+
+
+def _delimiter_of_numbers(lines: list[str]) -> str:
+    """The sniffer knows no printed lists, decimal commas or titles, so it is shown none."""
+    lines = _PRINTED_LIST.sub("0", "".join(lines)).splitlines(keepends=True)
+    filled = [line for line in lines if not RULE.fullmatch(line)]
+    first, *_ = rows = [line for line in filled if line[0] != "#"] or filled or [""]
+    late = rows[len(rows) // 2 :][-_ROWS_SNIFFED:]
+    named = "," not in first and not is_number(first)  # and so not two columns, as in 2,5
+    for mark in "\t;| ":
+        cut = [line.split(mark.strip(" ") or None) for line in late]
+        with_commas = [cell.strip() for cells in cut for cell in cells if "," in cell]
+        divides = min(map(len, cut)) > 1 or (named and mark == " ")
+        if mark == " ":  # which may also lie within a text
+            with_commas += [cell for cells in cut for cell in cells if not is_number(cell)]
+        if divides and (all if mark == " " else any)(map(_DECIMAL_COMMA.fullmatch, with_commas)):
+            late = [line.replace(",", "") for line in late]
+    return delimiter_of(late, _DELIMITERS)
 
 
 def trimmed(cells: list[str]) -> list[str]:

@@ -112,9 +112,9 @@ def _table(path: Path) -> pd.DataFrame:
             return pd.DataFrame(map(json.loads, lines), dtype=object)
     if suffix not in (".csv", ".tsv"):
         return pd.DataFrame({"text": [line for line in text.split("\n") if line.strip()]})
-    lines = text.lstrip()[:_CHARACTERS_SNIFFED].splitlines(keepends=True)
-    marks = {*",\t;"} & {*lines[0]}  # the texts may hold others
-    delimiter = delimiter_of(lines, sorted(marks)) if len(marks) > 1 else "".join(marks) or ","
+    head = text.lstrip()[:_CHARACTERS_SNIFFED].splitlines(keepends=True)
+    marks = {*",\t;"} & {*head[0]}  # the texts may hold others
+    delimiter = delimiter_of(head, sorted(marks)) if len(marks) > 1 else "".join(marks) or ","
     # Tab-separated corpora leave their quotation marks as they are.
     quoted = delimiter != "\t" or '""' in text
     try:
