@@ -12,7 +12,9 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from sgdcurves.cli.output import one_command
 from sgdcurves.errors import InputError
+from sgdcurves.markup import for_terminal
 from sgdcurves.registry import imported
 from sgdcurves.version import __version__
 
@@ -60,9 +62,10 @@ def new_app(arguments: list[str] | None = None) -> App:
 def execute(arguments: list[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), one_command():
             warnings.showwarning = _note
             return new_app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
+        return 0
     except CycloptsError as error:
         return _fail(f"{str(error).rstrip('.')} (see --help)", BAD_INPUT)
     except InputError as error:
@@ -109,9 +112,9 @@ class _Interrupter:
 
 
 def _note(message: Warning | str, *where: object, **details: object) -> None:
-    print("sgdcurves: note:", *str(message).split(), file=sys.stderr)
+    print("sgdcurves: note:", *map(for_terminal, str(message).split()), file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> int:
-    print("sgdcurves: error:", *message.split(), file=sys.stderr)
+    print("sgdcurves: error:", *map(for_terminal, message.split()), file=sys.stderr)
     return status

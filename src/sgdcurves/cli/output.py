@@ -7,11 +7,26 @@ import os
 import tempfile
 import textwrap
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from sgdcurves.errors import InputError
-from sgdcurves.markup import plain_table
+from sgdcurves.markup import for_terminal, plain_table
+
+_HELD: ContextVar[contextlib.ExitStack] = ContextVar("held")
+
+
+class Finished(Exception):
+    """A flag such as --list has done all that the command was asked for."""
+
+
+@contextlib.contextmanager
+def one_command() -> Iterator[None]:
+    """A command's life. What it holds is let go at the end."""
+    with contextlib.ExitStack() as held, contextlib.suppress(Finished):
+        held.callback(_HELD.reset, _HELD.set(held))
+        yield
 
 
 def claim(folder: Path, names: Iterable[str], overwrite: bool) -> None:
@@ -72,7 +87,9 @@ def print_table(
 
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        print(textwrap.fill(note, 100, break_on_hyphens=False, break_long_words=False))
+        print(
+            textwrap.fill(for_terminal(note), 100, break_on_hyphens=False, break_long_words=False)
+        )
 
 
 def print_json(content: Any) -> None:

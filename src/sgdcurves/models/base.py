@@ -72,6 +72,10 @@ class Trainable(ABC):
         """Those of its model."""
         return Units(self.dim, self.dim)
 
+    def of_seed(self, seed: int) -> "Trainable":
+        """The learner of one run, for a model whose inputs differ from seed to seed."""
+        return self
+
     def expect(self, alpha: Floats, curves: Curves) -> None:  # noqa: B027
         """Take the exact curves as the guide to what a run will cost."""
 

@@ -95,7 +95,7 @@ def committee(
     built, times = model.build(), run.times(until, default=last)
     sgd = optimiser.build(lr)
     claim_run(output)
-    run_experiment(built, sgd, times, run.keywords(), output, terms, region)
+    run_experiment(built, sgd, times, run.keywords(), output, region, terms=terms)
 
 
 def plot(

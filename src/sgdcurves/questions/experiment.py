@@ -49,12 +49,13 @@ def run_experiment(
     times: dict[str, Any],
     keywords: dict[str, Any],
     output: OutputFlags,
-    terms: str = "all",
     region: Any = None,
+    **theory: Any,
 ) -> None:
     """The simulation is saved first, so that nothing after it can lose it.
 
-    With a `region` of the phase diagram, results also get its natural time.
+    With a `region` of the phase diagram, results also get its natural time. `theory` has
+    further keywords of `solve`.
     """
     remarks = [] if region is None else [f"Region: {region.name}. The risk {region.risk}."]
     timed = region.in_natural_time if region and region.terms else lambda result: result
@@ -73,7 +74,7 @@ def run_experiment(
             folder.finish()
             raise
         folder.save_simulation(runs := timed(runs))
-        for name, ask in _questions(model, sgd, runs, keywords, terms).items():
+        for name, ask in _questions(model, sgd, runs, keywords, theory).items():
             try:
                 predictions[name] = timed(ask())
             except KeyboardInterrupt:
@@ -89,16 +90,19 @@ def run_experiment(
 
 
 def _questions(
-    model: Model, sgd: Optimizer, runs: xr.Dataset, keywords: dict[str, Any], terms: str
+    model: Model, sgd: Optimizer, runs: xr.Dataset, keywords: dict[str, Any], theory: dict[str, Any]
 ) -> dict[str, Any]:
     """The theory of these very runs: at their times, and from each of their starts."""
     at, answered, found = runs.alpha.values, model.support.questions, {}
-    own: dict[str, Any] = {name: keywords[name] for name in ("start", "stop") if name in keywords}
+    own: dict[str, Any] = {
+        name: keywords[name] for name in ("start", "stop", "rows") if name in keywords
+    }
     if "start" not in own:
         own["seeds"] = runs.seed.values.tolist()
     if "solve" in answered:
-        found["theory"] = lambda: sg.solve(model, sgd, at=at, terms=terms, progress=True, **own)
-    if "asymptote" in answered and "start" not in own:  # a law has one optimiser from α = 0 on
+        found["theory"] = lambda: sg.solve(model, sgd, at=at, progress=True, **own, **theory)
+    # A law has one optimiser from α = 0 on, and fresh examples.
+    if "asymptote" in answered and not own.keys() & {"start", "rows"}:
         found["law"] = lambda: sg.asymptote(model, sgd, at=at)
     return found
 

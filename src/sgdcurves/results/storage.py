@@ -5,7 +5,6 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import h5netcdf
 import numpy as np
@@ -16,15 +15,13 @@ from xarray.backends import H5NetCDFStore
 from sgdcurves import checks
 from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
+from sgdcurves.markup import for_spreadsheet
 from sgdcurves.results.build import FORMAT_VERSION, axes_of
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _STACKED = "stacked_dimensions"  # netCDF has no such index, so a file holds its levels
 
 _MOST_STUDENTS = 32
-# A spreadsheet runs a cell that begins so as a formula.
-_FORMULA = re.compile(r"\s*[=+\-@]|\t")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -117,8 +114,8 @@ def to_csv(result: xr.Dataset) -> str:
         frame = frame.dropna(subset=measured or None, how="all").assign(partial=1)
     frame = frame.reset_index(names=None if dims else "")
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[name] = frame[name].map(_as_text)
-    return frame.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+        frame[name] = frame[name].map(for_spreadsheet)
+    return frame.rename(columns=for_spreadsheet).to_csv(index=False, lineterminator="\n")
 
 
 def _flattened(result: xr.Dataset) -> xr.Dataset:
@@ -149,11 +146,3 @@ def _flattened(result: xr.Dataset) -> xr.Dataset:
 
 def _is_entry(name: str, dim: str) -> bool:
     return dim in (*axes_of(name, 1), *axes_of(name, 2)) or bool(re.search(r"_axis_\d+$", dim))
-
-
-def _as_text(cell: Any) -> Any:
-    """A leading apostrophe keeps a name from a user's file as text."""
-    if not isinstance(cell, str):
-        return cell
-    cell = cell.replace("\r", "\n")  # only the line end that is in use gets quoted
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
