@@ -32,17 +32,19 @@ def test_a_result_opens_whole_and_draws(name):
     assert sg.plot(result).axes
 
 
-def test_a_sweep_folder_carries_on(tmp_path):
+@pytest.mark.parametrize("streams", [STREAM_VERSION, STREAM_VERSION + 1])
+def test_a_sweep_folder_carries_on(tmp_path, monkeypatch, streams):
+    monkeypatch.setattr("sgdcurves.version.STREAM_VERSION", streams)
     folder = shutil.copytree(STORED / "sweep", tmp_path / "sweep")
-    stored = {path: path.read_bytes() for path in (folder / "runs").rglob("*") if path.is_file()}
-    before, after = (
-        sg.load(folder / "sweep.nc"),
-        sg.sweep(STORED / "sweep.toml", folder, plot=False),
-    )
-    assert all(path.read_bytes() == content for path, content in stored.items())
-    if STREAM_VERSION == 1:  # after that, the old runs are kept but not mixed with new ones
-        assert {path for path in (folder / "runs").rglob("*") if path.is_file()} == set(stored)
-        np.testing.assert_array_equal(after.error, before.error)
+
+    def runs():
+        return {path: path.read_bytes() for path in (folder / "runs").rglob("*") if path.is_file()}
+
+    stored, before = runs(), sg.load(folder / "sweep.nc")
+    after = sg.sweep(STORED / "sweep.toml", folder, plot=False)
+    assert runs() == stored
+    np.testing.assert_array_equal(after.error, before.error)
+    assert json.loads(after.stream_versions) == [1]
 
 
 @pytest.mark.parametrize("engine", ["overlaps", "weights"])

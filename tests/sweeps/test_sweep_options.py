@@ -103,3 +103,18 @@ def test_features_in_memory_are_refused_with_the_fix(sweep):
     x = np.sin(np.arange(120.0) ** 2).reshape(40, 3)
     with pytest.raises(sg.InputError, match="reads features from a file"):
         sweep({"model": sg.Features(x, x.argmax(1)), "sgd": {"lr": 1}, "run": {"until": 1}})
+
+
+def test_a_rate_may_be_text_as_for_the_command(sweep, tmp_path):
+    (tmp_path / "rates.csv").write_text("alpha,lr\n0,2\n10,1\n")
+    file = tmp_path / "rates.toml"
+    tables = 'model = {kind = "perceptron", dim = 20}\nrun = {at = [5, 10], seeds = 2}\n'
+    file.write_text(tables + 'grid = {"sgd.lr" = ["cosine:2,10", "0.5*rates.csv", "0.5"]}')
+    result = sweep(file)
+    rates = sg.schedules.cosine(2, 10), 0.5 * sg.schedules.table([0, 10], [2, 1]), 0.5
+    for text, lr in zip(["cosine:2,10", "0.5*rates.csv", "0.5"], rates, strict=True):
+        alone = sg.simulate(sg.Perceptron(20), sg.SGD(lr), at=[5, 10], seeds=2)
+        assert (result.error.sel(lr=text).values == alone.error.values).all()
+    file.write_text(tables + 'sgd = {lr = "cosine:2"}')
+    with pytest.raises(sg.InputError, match="lr cosine:2 needs its end"):
+        sweep(file)

@@ -1,6 +1,7 @@
 """Whatever stops a sweep, running it again gives the numbers of one never stopped."""
 
 import _thread
+import json
 import signal
 import subprocess
 import sys
@@ -54,11 +55,34 @@ def test_other_settings_are_other_runs(sweep, jobs, change):
     assert runs_in(jobs) == 16
 
 
-def test_other_streams_are_other_runs(sweep, jobs, monkeypatch):
-    sweep(grid())
-    monkeypatch.setattr(version, "STREAM_VERSION", version.STREAM_VERSION + 1)
+def test_the_runs_of_earlier_streams_are_reused_and_recorded(sweep, jobs, monkeypatch):
+    old, first = version.STREAM_VERSION, sweep(grid())
+    assert json.loads(first.stream_versions) == [old]
+    jobs.clear()
+    monkeypatch.setattr(version, "STREAM_VERSION", old + 2)
+    again = sweep(grid())
+    assert runs_in(jobs) == 0
+    xr.testing.assert_equal(again, first)
+    assert (again.stream_version, json.loads(again.stream_versions)) == (old, [old])
+    grown = sweep(grid(seeds=5))
+    assert runs_in(jobs) == 2
+    assert json.loads(grown.stream_versions) == [old, old + 2]
+    assert "8 runs are from an earlier version" in grown.notes
+    for before, now in zip(json.loads(first.points), json.loads(grown.points), strict=True):
+        assert now["earlier"] == [{"key": before["key"], "version": old, "seeds": [0, 1, 2, 3]}]
+
+
+def test_streams_that_were_wrong_and_later_streams_are_not_reused(sweep, jobs, monkeypatch):
+    old = version.STREAM_VERSION
+    with monkeypatch.context() as patch:
+        patch.setattr(version, "STREAM_VERSION", old + 2)
+        sweep(grid())
     sweep(grid())
     assert runs_in(jobs) == 16
+    monkeypatch.setattr(version, "STREAM_VERSION", old + 1)
+    monkeypatch.setattr("sgdcurves.sweeps.points.FIRST_SOUND_STREAM", old + 1)
+    assert json.loads(sweep(grid()).stream_versions) == [old + 1]
+    assert runs_in(jobs) == 8
 
 
 def test_damaged_runs_are_noticed_and_redone(sweep, jobs, tmp_path):

@@ -21,8 +21,13 @@ from sgdcurves.sweeps.store import RunName
 _MOST_NOTES = 8  # of each kind
 
 
-def gather(spec: Spec, points: list[Point], endings: Mapping[RunName, Ending]) -> xr.Dataset:
-    """A dimension for each swept setting, then `seed` and `alpha`. What is missing is NaN."""
+def gather(
+    spec: Spec, points: list[Point], endings: Mapping[RunName, Ending], homes: Mapping[RunName, str]
+) -> xr.Dataset:
+    """A dimension for each swept setting, then `seed` and `alpha`. What is missing is NaN.
+
+    `homes` has the key under which each run was found, if it was stored before.
+    """
     alpha = np.unique(np.concatenate([point.alpha for point in points]))
     found = [[endings.get(RunName(point.key, seed)) for seed in spec.seeds] for point in points]
     dims = [axis.name for axis in spec.axes]
@@ -56,18 +61,37 @@ def gather(spec: Spec, points: list[Point], endings: Mapping[RunName, Ending]) -
             f"{np.isfinite(ends).sum():,} of {ends.size:,} runs stopped, and their later points "
             f"are NaN.{' For the others, stopped_at is NaN.' * bool(np.isnan(ends).any())}"
         )
+    earlier = [_earlier_runs(point, spec.seeds, homes) for point in points]
+    old = [one["version"] for parts in earlier for one in parts for _ in one["seeds"]]
+    old = [stream for stream in old if stream != version.STREAM_VERSION]
+    streams = sorted({*old, *[version.STREAM_VERSION] * (len(old) < len(placed) or not old)})
+    if old:
+        notes.append(
+            f"{len(old):,} runs are from an earlier version of the random streams. They have the "
+            "same law as new runs, but not the numbers that simulate now gives for their seeds."
+        )
     result = build_result(
         "simulate", {}, points[0].built.model.units, points[0].sgd, alpha, variables, notes
     )
     result["rate"] = (*dims, "alpha"), rate, result.rate.attrs
     result.coords["failure"] = dims, np.array(failures, dtype=object).reshape(spec.shape)
     return result.assign_attrs(
-        _records(spec, points, own),
+        _records(spec, points, own, earlier),
         engine=", ".join(sorted({point.engine.name for point in points})),
         partial=int(missing > 0),
         failed=sum(map(bool, failures)),
-        stream_version=version.STREAM_VERSION,
+        stream_version=streams[-1],
+        stream_versions=json.dumps(streams),
     )
+
+
+def _earlier_runs(point: Point, seeds: list[int], homes: Mapping[RunName, str]) -> list[Any]:
+    """Those of its runs that an earlier release stored under another key."""
+    found = []
+    for key, stream in list(point.keys.items())[1:]:
+        if own := [seed for seed in seeds if homes.get(RunName(point.key, seed)) == key]:
+            found.append({"key": key, "version": stream, "seeds": own})
+    return found
 
 
 def _curves(point: Point, run: Trace) -> Curves:
@@ -142,11 +166,15 @@ def _notes(
     return notes + list(dict.fromkeys(own))[:_MOST_NOTES]
 
 
-def _records(spec: Spec, points: list[Point], ends: list[dict[str, Any]]) -> dict[str, str]:
+def _records(
+    spec: Spec, points: list[Point], ends: list[dict[str, Any]], earlier: list[list[Any]]
+) -> dict[str, str]:
     """The attributes: the settings that all points share, and each point's own."""
     own: list[dict[str, Any]]
     own = [{"at": spec.labels_at(p.place), "key": p.key, "engine": p.engine.name} for p in points]
-    for record, point, parts in zip(own, points, ends, strict=True):
+    for record, point, parts, runs in zip(own, points, ends, earlier, strict=True):
+        if runs:
+            record["earlier"] = runs
         if point.wanted[1]:  # what it takes to go on from this point
             shapes = {name: part.shape for name, part in parts.items()}
             record |= {"engine_form": point.engine.form, "shapes": shapes}

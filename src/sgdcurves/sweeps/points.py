@@ -31,6 +31,7 @@ from sgdcurves.questions.specs import (
     kind_of,
     maker_of,
 )
+from sgdcurves.schedule_text import parse_schedule, read_schedule
 from sgdcurves.sweeps.spec import Spec, point_in_words
 
 _SETUP: dict[str, Any]
@@ -39,6 +40,10 @@ _RUN_KEYS = [*_SETUP, "seeds", "start", "keep_state", "stop", "device", "toleran
 _BYTES_PER_MEASUREMENT = 1000  # while a run holds it as Python objects
 
 _NUMBERS_PER_READ = 1 << 22
+
+# Runs of every stream version from this one on have the same law, so a sweep reuses them. Raise it
+# with `STREAM_VERSION` when the earlier runs were wrong, or lack a variable.
+FIRST_SOUND_STREAM = 1
 
 
 class Built(NamedTuple):
@@ -50,7 +55,8 @@ class Built(NamedTuple):
 @dataclass(frozen=True)
 class Point:
     place: tuple[int, ...]
-    key: str  # of everything that its runs depend on, but for the seed
+    # Where its runs may be stored, each with its stream version. New runs go under the first.
+    keys: dict[str, int]
     built: Built
     sgd: Optimizer
     skip: bool
@@ -60,6 +66,11 @@ class Point:
     cost: Cost
     start: Start | None
     wanted: tuple[Stop | None, bool]  # where its runs stop, and whether they keep their states
+
+    @property
+    def key(self) -> str:
+        """A digest of everything that its runs depend on, but for the seed."""
+        return next(iter(self.keys))
 
     def earlier(self, seed: int) -> Trace:
         return self.start.traces[seed] if self.start else Trace()
@@ -174,7 +185,7 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
     given = tables["run"]
     check_known(given, _RUN_KEYS, "key of [run]")
     run = {name: given.get(name, default) for name, default in _SETUP.items()}
-    sgd = build_optimizer(tables["sgd"], spec.folder, "[sgd]")
+    sgd = _optimizer(tables["sgd"], spec.folder)
     built = builder.build(tables["model"])
     if run["until"] is None and run["at"] is None:
         raise InputError("[run] needs until (the last alpha), or at (a list of alphas)")
@@ -201,9 +212,17 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
     if start or any(wanted):  # the other points keep the keys under which they were first stored
         states = start and [(seed, trace.state) for seed, trace in start.traces.items()]
         settings += [*wanted, states]
-    key = digest_of([version.STREAM_VERSION, *settings])
+    streams = range(version.STREAM_VERSION, FIRST_SOUND_STREAM - 1, -1)
+    keys = {digest_of([stream, *settings]): stream for stream in streams}
     cost = cumulative_seconds(engine, learner, examples[-1] / learner.units.examples_per_alpha)
-    return Point(place, key, built, sgd, run["skip"], alpha, examples, engine, cost, start, wanted)
+    return Point(place, keys, built, sgd, run["skip"], alpha, examples, engine, cost, start, wanted)
+
+
+def _optimizer(table: dict[str, Any], folder: Path) -> Optimizer:
+    if isinstance(text := table.get("lr"), str):
+        lr = parse_schedule(text, "lr", read=lambda path: read_schedule(folder / path))
+        table = table | {"lr": lr}
+    return build_optimizer(table, folder, "[sgd]")
 
 
 def _start(spec: Spec, given: Any, built: Built, sgd: Optimizer) -> Start | None:

@@ -1,5 +1,6 @@
 """A grid of simulations that can be stopped, resumed and grown."""
 
+import itertools
 import os
 import threading
 import time
@@ -46,7 +47,8 @@ def sweep(
     """Simulate every point of a grid, doing only the runs that `out` does not hold yet.
 
     Every point is checked before any starts. A run has the very numbers that `simulate` gives for
-    its seed and settings. A point that fails or diverges gives a warning, and the rest go on.
+    its seed and settings, unless a release with other random streams stored it, which the result's
+    notes then say. A point that fails or diverges gives a warning, and the rest go on.
 
     Args:
         spec: A TOML file's path or a dict, with the tables `model`, `sgd`, `run` and `grid`.
@@ -113,11 +115,17 @@ class Sweep:
         self.points = checked_points(self.spec, self.threads)
         self._on_gpu = any(point.engine.name == "cuda" for point in self.points)
         self.threads = 1 if self._on_gpu else self.threads
-        keys = dict.fromkeys(point.key for point in self.points)
-        names = [RunName(key, seed) for key in keys for seed in self.spec.seeds]
-        self._endings: Endings = {name: run for name in names if (run := self.store.get(name))}
+        distinct = {point.key: point for point in self.points}.values()
+        self._endings: Endings = {}
+        self._homes: dict[RunName, str] = {}  # the key under which each stored run was found
+        for point, seed in itertools.product(distinct, self.spec.seeds):
+            for key in point.keys:
+                if run := self.store.get(RunName(key, seed)):
+                    name = RunName(point.key, seed)
+                    self._endings[name], self._homes[name] = run, key
+                    break
         self._endings |= lost_runs(self.points)
-        self.runs, self.reused = len(names), len(self._endings)
+        self.runs, self.reused = len(distinct) * len(self.spec.seeds), len(self._endings)
         self.files: list[Path] = []
 
     @property
@@ -143,9 +151,9 @@ class Sweep:
         except KeyboardInterrupt:
             endings = self._endings.copy()
             raise Interrupted(
-                gather(self.spec, self.points, endings) if endings else None
+                gather(self.spec, self.points, endings, self._homes) if endings else None
             ) from None
-        result = gather(self.spec, self.points, self._endings)
+        result = gather(self.spec, self.points, self._endings, self._homes)
         self._write(result, plot)
         return result
 
