@@ -207,3 +207,9 @@ def test_the_encoding_can_be_named(saved, command):
 )
 def test_decimal_commas_do_not_mislead_the_sniffer(saved, content, delimiter):
     assert sniff(saved(content)).delimiter == delimiter
+
+
+def test_a_printable_name_keeps_its_letters_and_loses_its_codes():
+    letters = "val\u00a0loss می\u200cشود"
+    assert text_files.printable(letters) == letters
+    assert text_files.printable("\x1b[31ma\tb\x07\u202e\ud800") == r"a b\x07\u202e\ud800"

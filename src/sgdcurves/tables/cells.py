@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 from sgdcurves import checks
@@ -13,6 +14,7 @@ from sgdcurves.errors import InputError
 _MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "none", "null"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?", re.ASCII)
+_SHORT = re.compile(r"-?\d{1,30}(?:\.\d{0,30})?(?:[eE][-+]?0?\d\d?)?", re.ASCII)
 _MAY_BE_A_NUMBER = re.compile(r"\d|nan|inf", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r"[^-+.\deE]", re.ASCII)
 # How NumPy, PyTorch, JAX and TensorFlow print a number, or a list of them.
@@ -104,6 +106,19 @@ def values_of(
         row = values.index(None)
         raise not_a_number(path, lines[row], name, cells[row])
     return values  # type: ignore[return-value]
+
+
+def rounding_error(cells: Iterable[str]) -> float:
+    """The most by which one of these numbers may have been rounded, to decimals or to digits."""
+    texts = (cell.strip().replace(",", ".") for cell in cells)
+    numbers = [Decimal(text) for text in texts if _SHORT.fullmatch(text)]
+    if not numbers:
+        return 0.0
+    # Trailing zeros may have been dropped, so the fullest number shows the format.
+    place = min(int(number.as_tuple().exponent) for number in numbers)
+    if (digits := max(len(number.as_tuple().digits) for number in numbers)) > 1:
+        place = max(place, max(map(abs, numbers)).adjusted() - digits + 1)
+    return 10.0**place / 2
 
 
 def not_a_number(path: Path, line: int, name: object, cell: object) -> InputError:

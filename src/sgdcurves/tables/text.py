@@ -15,12 +15,14 @@ from typing import IO, Any
 import chardet
 
 from sgdcurves.errors import InputError
+from sgdcurves.markup import for_terminal
 
 MOST_CHARACTERS = 100_000_000
 MOST_LINE_CHARACTERS = 10_000_000
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 _SAMPLE_BYTES = 1 << 20
+_BREAK = re.compile("[\\t-\\r\\x1c-\\x1f\\x85\\u2028\\u2029]")
 
 
 _ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
@@ -113,8 +115,8 @@ def last_line_note(path: Path, kept: bool) -> str:
 
 def printable(name: str) -> str:
     """A name from a file, without the codes that a terminal would act on."""
-    plain = COLOUR_CODE.sub("", name)
-    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in plain)
+    plain = for_terminal(_BREAK.sub(" ", COLOUR_CODE.sub("", name)))
+    return plain.encode(errors="backslashreplace").decode()  # JSON may hold half a character
 
 
 def _detected(path: Path, sample: bytes) -> str:

@@ -222,3 +222,58 @@ def test_a_rate_at_other_steps_is_interpolated(saved):
     assert curve.lr.values.tolist() == [0.875, 0.625, 0.5]
     assert (curve.lr_steps.tolist(), curve.lr_values.tolist()) == ([50, 250], [1, 0.5])
     assert "lr" not in sg.read_log(path, "loss", lr_column="none").coords
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("cells", "step"),
+    [
+        ("3 2 1 nan inf", 4),
+        ("3 nan 2 1 1 nan", 6),
+        ("3 nan 2 1", None),
+        ("3 2 1 null n/a", None),
+        ("nan 3 nan 2 nan 1 nan", None),
+        ("nan 3 nan 2 nan 1 nan nan", 7),
+    ],
+)
+def test_a_run_diverges_where_its_values_stop_being_finite(saved, cells, step):
+    rows = "".join(f"{i},{cell}\n" for i, cell in enumerate(cells.split(), 1))
+    assert sg.read_log(saved("step,loss\n" + rows), "loss").attrs.get("diverged_at") == step
+
+
+@pytest.mark.parametrize("layout", ["step {} loss 1 lr {}\n", "{},1,{}\n"])
+@pytest.mark.parametrize(
+    ("rates", "error"),
+    [
+        ("0.0003 0.0002 0.0001", 5e-5),
+        ("3.0e-04 1.0e-04 2.5e-06", 5e-6),
+        ("0.1000 0.0100 0.0010", 5e-5),
+        ("0.1 0.01 0.001", 5e-4),
+        ("0.0002 0.0001877 9.871e-05", 5e-8),
+    ],
+)
+def test_the_rounding_of_the_rate_is_known(saved, layout, rates, error):
+    rows = "".join(layout.format(*pair) for pair in enumerate(rates.split(), 1))
+    curve = sg.read_log(saved("step,loss,lr\n" * ("," in rows) + rows), "loss")
+    assert curve.lr_resolution == pytest.approx(error)
+
+
+def test_wandb_s_step_counts_log_calls_unless_there_is_a_true_one(saved):
+    chart = saved(
+        "Step,a - loss,b - loss,b - trainer/global_step\n0,3,6,50\n1,2,5,100\n2,1,4,150\n"
+    )
+    assert sg.read_log(chart, "a - loss").step_unit == "log calls"
+    assert "step_unit" not in sg.read_log(chart, "a - loss", "Step").attrs
+    history = saved("_step,iter,loss\n0,50,6\n1,100,5\n2,150,4\n", "history.csv")
+    for curve in sg.read_log(chart, "b - loss"), sg.read_log(history, "loss"):
+        assert points(curve) == {50: 6, 100: 5, 150: 4}
+        assert "step_unit" not in curve.attrs
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_source_is_told(saved):
+    curve = sg.read_log(saved("iter,lr,loss\n1,2,9\n2,2,9\n1,2,3\n2,1,2\n3,1,nan\n"), "loss")
+    assert curve.source == (
+        "From log.csv, the metric is loss, the step is iter, and the learning rate is lr; "
+        "3 rows are left out."
+    )

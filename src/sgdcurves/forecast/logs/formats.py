@@ -16,7 +16,7 @@ from sgdcurves.forecast.logs.log import LABELS, Log, is_rate, joined
 from sgdcurves.forecast.logs.printed import read_text_log, read_with_pattern
 from sgdcurves.forecast.logs.steps import is_bookkeeping, without_summary
 from sgdcurves.results.storage import load
-from sgdcurves.tables.cells import is_missing, is_number
+from sgdcurves.tables.cells import is_number
 from sgdcurves.tables.dialect import Dialect, NoTable, head_lines, sniff
 from sgdcurves.tables.names import folded
 from sgdcurves.tables.reader import Table, read_table
@@ -190,13 +190,14 @@ def read_table_log(path: Path, dialect: Dialect) -> Log:
             log.labels[name] = cells.str.strip()
         else:
             log.columns[name] = cache(partial(_column, table, column))
+            log.texts[name] = cells.tolist
     return log
 
 
 def _column(table: Table, column: int) -> pd.Series:
     values = pd.Series(table.numbers(column))
     gaps = table.cells[column][np.isnan(values)]
-    return values.drop(gaps.index[gaps.map(is_missing).astype(bool)])
+    return values.drop(gaps.index[~gaps.map(is_number).astype(bool)])  # a blank is not NaN
 
 
 def _refuse_twins(path: Path, name: str) -> pd.Series:

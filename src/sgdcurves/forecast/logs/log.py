@@ -50,6 +50,7 @@ class Log:
         cautions: What was left out or may be wrong; the user is warned of these.
         printed: A script printed it, so a step or an epoch holds for the lines after it too.
         totals: For a count that is printed as 50/300, the 300.
+        texts: A column's numbers as they were written, which shows how they were rounded.
     """
 
     columns: dict[str, Callable[[], pd.Series]]
@@ -57,6 +58,7 @@ class Log:
     cautions: list[str] = field(default_factory=list)
     printed: bool = False
     totals: dict[str, Callable[[], pd.Series]] = field(default_factory=dict)
+    texts: dict[str, Callable[[], Any]] = field(default_factory=dict)
 
     def sound(self, name: str) -> pd.Series:
         """A column that is only being considered: empty if it has a fault."""

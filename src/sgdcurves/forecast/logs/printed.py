@@ -57,6 +57,7 @@ def read_text_log(path: Path) -> Log:
     }
     log.totals = {name: own for (kind, name), own in read.items() if kind == TOTAL}
     log.columns = {name: own for (kind, name), own in read.items() if kind in (VALUE, BAR_COUNT)}
+    log.texts = {name: own[1].copy for (kind, name), own in found.items() if kind == VALUE}
     # A bar shows running means, so it counts only for what is not printed elsewhere; and where
     # each epoch has a bar, only its last state does.
     full = pd.Index([])

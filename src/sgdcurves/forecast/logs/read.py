@@ -21,10 +21,12 @@ from sgdcurves.forecast.logs.steps import (
     carried,
     find_clock,
     is_bookkeeping,
+    log_calls,
     named,
     silence,
     without_zeros,
 )
+from sgdcurves.tables.cells import rounding_error
 from sgdcurves.tables.text import encoded_as, printable
 
 
@@ -61,6 +63,10 @@ def read_log(
         attributes are `metric`, `step_name` and `lr_name` as the file spells them, and `notes`, a
         line for each thing that was decided or left out. `accuracy` is "share" or "percent" if one
         became an error. `lr_steps` and `lr_values` hold a rate that was logged at other steps.
+        `source` says in a sentence where each came from, and how many rows were left out.
+        `lr_resolution` is the most by which a written rate may have been rounded. `diverged_at` is
+        the step from which every value is NaN or infinite. `step_unit` is "log calls" if the step
+        is only W&B's count of them.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -91,8 +97,12 @@ def read_log(
     curve = on_steps(path, source.log, values, clock, notes, cautions)
     if " - " not in source.column:  # in W&B's "run - metric", the later steps are other runs'
         cautions += silence(name, clock.steps.reindex(values.index), source.within(clock.steps))
+    attrs = {"metric": name, "step_name": printable(clock.name), **curve.attrs}
+    left_out = values.size - attrs.pop("used") + curve.size
     curve = without_zeros(name, curve, cautions)
-    attrs = {"metric": name, "step_name": printable(clock.name)}
+    left_out -= curve.size
+    if step is None and clock.name == log_calls(source.log):
+        attrs["step_unit"] = "log calls"
     if scale := scale_of(name, source.quantity, curve, accuracy):
         curve, attrs["accuracy"] = 1 - curve / (100 if scale == "percent" else 1), scale
         form = "in percent" if scale == "percent" else "as a share"
@@ -104,8 +114,14 @@ def read_log(
             notes.append(f"The learning rate is {rate.name}.")
         result.coords["lr"] = "step", np.interp(curve.index, rate.index, rate.to_numpy())
         result.attrs["lr_name"] = rate.name
+        result.attrs["lr_resolution"] = _resolution(sources[str(rate.name)])
         if not rate.index.equals(curve.index):
             result.attrs |= {"lr_steps": rate.index.to_numpy(), "lr_values": rate.to_numpy()}
+    result.attrs["source"] = printable(
+        f"From {path.name}, the metric is {name}, the step is {clock.name}, and "
+        + ("no learning rate is read" if rate is None else f"the learning rate is {rate.name}")
+        + f"; {left_out or 'no'} row{' is' if left_out == 1 else 's are'} left out."
+    )
     for caution in (cautions := [*dict.fromkeys(map(printable, cautions))]):
         warnings.warn(caution, stacklevel=2)
     return result.assign_attrs(notes="\n".join([*map(printable, notes), *cautions]))
@@ -132,6 +148,12 @@ def find_rate(
         metric.log.cautions.append(f"{rate.name} is printed with too few digits, and is not used.")
         return None
     return rate
+
+
+def _resolution(rate: Source) -> float:
+    written = rate.log.texts.get(rate.column)
+    cells = written() if written else rate.values().tolist()
+    return rounding_error(np.array(cells[:: 1 + len(cells) // 1000]).astype(str).tolist())
 
 
 def _rate(path: Path, source: Source, metric: Source, clock: Clock) -> pd.Series:

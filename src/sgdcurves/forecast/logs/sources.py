@@ -164,7 +164,10 @@ def _one_spelling(labels: pd.Series) -> pd.Series:
 def on_steps(
     path: Path, log: Log, values: pd.Series, clock: Clock, notes: list[str], cautions: list[str]
 ) -> pd.Series:
-    """Without what a restart undid or is not finite, and averaged over any seeds."""
+    """Without what a restart undid or is not finite, and averaged over any seeds.
+
+    Its `attrs` hold how many of the values were `used`, and any step that it `diverged_at`.
+    """
     steps = clock.steps.reindex(values.index)
     timed = np.isfinite(steps)
     if not timed.all():
@@ -181,6 +184,7 @@ def on_steps(
         in_order(path, run.set_index("step")["value"], cautions) for _, run in rows.groupby("seed")
     ]
     broken = np.concatenate([[], *(run.index[~np.isfinite(run)] for run in runs)])
+    ends = [step for run in runs if (step := _diverged_at(run)) is not None]
     if not (runs := [kept for run in runs if (kept := run[np.isfinite(run)]).size]):
         raise InputError(f"{path} has no finite value with a {clock.name}; choose another metric")
     if broken.size:
@@ -188,7 +192,20 @@ def on_steps(
             f"Values that are NaN or infinite are left out: {broken.size:,} of them, the first "
             f"at step {broken.min():.12g}. The run may have diverged."
         )
-    return mean_of(runs, notes, cautions)
+    curve = mean_of(runs, notes, cautions)
+    curve.attrs = {"used": sum(run.loc[curve.index[0] : curve.index[-1]].size for run in runs)}
+    if ends := [step for step in ends if step > curve.index[-1]]:
+        curve.attrs["diverged_at"] = min(ends)
+    return curve
+
+
+def _diverged_at(run: pd.Series) -> float | None:
+    """Where the values stop being finite. Some scripts write NaN between their evaluations."""
+    finite = np.flatnonzero(np.isfinite(run))
+    if not finite.size or finite[-1] == run.size - 1:
+        return None
+    usual_gap = np.median(np.diff(finite)) if finite.size > 1 else 1
+    return float(run.index[finite[-1] + 1]) if run.size - finite[-1] > usual_gap else None
 
 
 def in_order(path: Path, curve: pd.Series, cautions: list[str]) -> pd.Series:

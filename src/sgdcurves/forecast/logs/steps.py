@@ -22,6 +22,7 @@ EPOCHS = ("epoch", "epochs")
 _AMOUNTS = ("alpha", "examples", "samples", "tokens", "t")
 # These may mean something else, as batch does its size, so they must be seen to count up.
 _LIKELY = ("numupdates", "updates", "update", "it", "itr", "batch", "batchidx", "count")
+_STEP_WORDS = {"step", "steps", "iter", "iters", "iteration", "iterations", "update", "updates"}
 _TIMES = {"time", "timestamp", "runtime", "walltime", "wall", "elapsed", "took", "seconds", "date"}
 _EARLIEST_TIMESTAMP, _MOST_RESTARTS = 1e9, 3
 
@@ -44,6 +45,13 @@ def named(log: Log, *kinds: str) -> list[str]:
 def is_bookkeeping(name: str) -> bool:
     others = ("seed", "walltime", "timestamp", "partial")
     return _kind(name) in (*COUNTERS, *EPOCHS, *_AMOUNTS, *_LIKELY, *others)
+
+
+def log_calls(log: Log) -> str | None:
+    """The column in which W&B counts the calls of its log function."""
+    if "Step" in log.columns and any(" - " in name for name in log.columns):
+        return "Step"
+    return "_step" if "_step" in log.columns else None
 
 
 def positions(log: Log) -> pd.Series | None:
@@ -69,6 +77,12 @@ def find_clock(path: Path, log: Log, metric: str, rows: pd.Index, wanted: str | 
         name = choose(path, "step column", wanted, log.columns, lambda n: log.sound(n).size)
         log.columns[name]()  # reports any fault in it
         return view.running(name) if view.begins_anew(name) else view.clock(name)
+    if calls := log_calls(log):
+        run = metric.rpartition(" - ")[0]
+        own = [n for n in log.columns if n.rpartition(" - ")[0] in (run, "") and n != calls]
+        for name in filter(_names_a_step, own):
+            if name != metric and view.counts_up(name, strictly=False) and view.has(name):
+                return view.clock(name)
     if clock := next(view.candidates(metric), None):
         return clock
     for name in filter(view.has, named(log, *COUNTERS, *EPOCHS, *_AMOUNTS)):
@@ -115,7 +129,7 @@ class _View:
         whole = [n for n in others if not _is_time(n) and not (self.values(n) % 1).any()]
         own_first = sorted(usual + epochs, key=self._is_own, reverse=True)
         for name in filter(self.has, own_first + whole):
-            if self._counts_up(name, strictly=name in whole):
+            if self.counts_up(name, strictly=name in whole):
                 yield self.clock(name)
         for name in filter(self.has, usual + whole):
             if self.begins_anew(name) and self._counts_within_epochs(name):
@@ -125,7 +139,7 @@ class _View:
                 yield self.clock(name)
         for name in sorted(others, key=_is_time):
             stamps = _is_time(name) and self.values(name).min() > _EARLIEST_TIMESTAMP
-            if self._counts_up(name, strictly=True) and not stamps:
+            if self.counts_up(name, strictly=True) and not stamps:
                 yield self.clock(name)
 
     def clock(self, name: str) -> Clock:
@@ -172,7 +186,7 @@ class _View:
         falls = self._on_rows(name).diff()[next_epoch] <= 0
         return bool(falls.sum() > next_epoch.sum() / 2)
 
-    def _counts_up(self, name: str, strictly: bool) -> bool:
+    def counts_up(self, name: str, strictly: bool) -> bool:
         changes = self.values(name).diff().dropna()
         if self.begins_anew(name) or not strictly:
             return self.rises(name) > 0.5 and not self.begins_anew(name)
@@ -204,6 +218,14 @@ def carried(steps: pd.Series, rows: pd.Index) -> pd.Series:
 
 def _kind(name: str) -> str:
     return folded(stem(name))
+
+
+def _names_a_step(name: str) -> bool:
+    """Whether it is like trainer/global_step, current_steps or num_updates."""
+    quantity = name.rpartition(" - ")[2]
+    own = words(quantity)
+    counts = _kind(quantity) in COUNTERS or not _STEP_WORDS.isdisjoint(own[-2:])
+    return counts and quantity != "_step" and not (is_measure(quantity) or _is_time(quantity))
 
 
 def _is_time(name: str) -> bool:
