@@ -74,6 +74,7 @@ class Listing(NamedTuple):
 ENGINES = {
     "chain": Listing("engines.overlaps:OverlapEngine", "overlaps"),
     "window": Listing("engines.weights:WindowEngine", "overlaps"),
+    "shells": Listing("engines.shells:ShellEngine", "shells"),
     "weights": Listing("engines.weights:WeightEngine", "weights"),
     "rows": Listing("features.engine:RowEngine", "weights", takes_rows=True),
     "cuda_threads": Listing("engines.cuda.threads:ThreadEngine", "overlaps", "cuda"),

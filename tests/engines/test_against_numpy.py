@@ -179,13 +179,13 @@ def test_a_mixture_with_other_shares_is_caught(simulated, monkeypatch):
     assert not same_distribution(plain, simulated(model, sg.SGD(1), "chain"))
 
 
-def test_a_rule_with_context_and_a_spectrum(simulated):
-    plain = expected(
-        plainly_reads_everything, (1, 2, 10), sg.SGD(1), scalars=[0.3], spectrum=SPECTRUM
-    )
-    assert same_distribution(
-        plain, simulated(own_model(10, spectrum=SPECTRUM), sg.SGD(1), "weights")
-    )
+@pytest.mark.parametrize(
+    ("spectrum", "form"), [(SPECTRUM, "weights"), (np.repeat([2, 1, 0.3], [1, 10, 11]), "shells")]
+)
+def test_a_rule_with_context_and_a_spectrum(simulated, spectrum, form):
+    dim, sgd = spectrum.size, sg.SGD(1)
+    plain = expected(plainly_reads_everything, (1, 2, dim), sgd, scalars=[0.3], spectrum=spectrum)
+    assert same_distribution(plain, simulated(own_model(dim, spectrum=spectrum), sgd, form))
 
 
 @pytest.mark.parametrize("spectrum", [None, SPECTRUM], ids=["flat", "sloped"])

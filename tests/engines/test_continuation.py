@@ -1,6 +1,7 @@
 """Runs that go on from a result or a checkpoint, and runs that stop at a crossing."""
 
 import _thread
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from sgdcurves.questions import checkpoint, simulate
 MIX = {"batch": 2, "momentum": 0.5, "weight_decay": 0.01, "average": True}
 DECAY = sg.schedules.warmup(sg.schedules.cosine(2, 40), 3)
 TRAINED = sg.Committee(2, 2, 60, noise_variance=0.01, second_layer_lr=0.5)
+LEVELS = np.repeat([3, 2, 1, 0.5], [1, 2, 27, 30])
 ROWS = np.random.default_rng(0).standard_normal((300, 12))
 
 
@@ -25,6 +27,7 @@ CASES = {
     "chain": (TRAINED, sg.SGD(DECAY, **MIX), "chain"),
     "window": (TRAINED, sg.SGD(DECAY, **MIX), "window"),
     "weights": (TRAINED, sg.SGD(DECAY, **MIX), "weights"),
+    "shells": (replace(TRAINED, spectrum=LEVELS), sg.SGD(DECAY, **MIX), "shells"),
     "adam": (
         sg.Softmax(3, 20, spectrum=sg.power_spectrum(20, 1)),
         sg.Adam(DECAY, batch=2),

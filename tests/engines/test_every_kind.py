@@ -46,7 +46,8 @@ def pair(request):
 
 
 def engines(model, sgd):
-    return [name for name in engine_names(model) if sgd.ignores_rotations or name == "weights"]
+    names = [name for name in engine_names(model) if sgd.ignores_rotations or name == "weights"]
+    return [name for name in names if name != "shells" or model.scales.spectrum is not None]
 
 
 def test_the_plugins_are_enrolled():
@@ -68,8 +69,9 @@ def test_the_engines_have_one_law(pair, monkeypatch):
         with pytest.raises(sg.UnsupportedError, match="overlaps engine cannot run"):
             sg.simulate(*pair, 1, engine="overlaps")
         return
-    one, other = (
+    one, *others = (
         sg.simulate(*pair, at=[5], seeds=range(1000 * i, 1000 * i + 1000), engine=name, threads=1)
         for i, name in enumerate(names)
     )
-    assert same_distribution({name: one[name] for name in one if "seed" in one[name].dims}, other)
+    expected = {name: one[name] for name in one if "seed" in one[name].dims}
+    assert all(same_distribution(expected, other) for other in others)

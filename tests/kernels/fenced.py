@@ -90,6 +90,8 @@ def main():
         spectral = sg.Softmax(classes, dim, spectrum=sg.power_spectrum(dim, 1))
         run(spectral, sg.SGD(30, average=True), "weights", until=3000)
         run(spectral, sg.Adam(0.1), "weights")
+    levels = np.repeat([2, 1, 0.5, 0], [3, 23, 24, 5])
+    run(sg.Softmax(3, 55, spectrum=levels), sg.SGD(30, average=True), "shells", until=300)
     rows = np.random.default_rng(0).standard_normal((200, 13))
     for sgd in sg.SGD(1), sg.Adam(0.1, batch=3, average=True):
         run(sg.Features(rows, rows[:, :7].argmax(axis=1), bias=True), sgd, "rows")

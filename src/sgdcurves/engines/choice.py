@@ -16,13 +16,22 @@ TOLERANCE = 1e-3
 
 
 def choose_engine(
-    name: str, learner: Trainable, until: float, exact: bool = False, fix: str = "use engine auto"
+    name: str,
+    learner: Trainable,
+    until: float,
+    exact: bool = False,
+    fix: str = "use engine auto",
+    keeps_state: bool = False,
 ) -> type[Engine[Any]]:
     """The cheapest engine with this name or form, or of all for "auto".
 
-    With `exact`, "auto" takes none that would approximate. Seeds and threads play no part.
+    With `exact`, "auto" takes none that would approximate. With `keeps_state` it leaves out the
+    shells, because the state of a run with a spectrum must hold its weights. Seeds and threads play
+    no part.
     """
     named = _engines(name, learner, "cpu")
+    if keeps_state and name == "auto":
+        named = [engine for engine in named if engine.form != "shells"]
     if exact and name == "auto":
         named = [engine for engine in named if engine.approximation(learner) is None]
     able = [engine for engine in named if engine.objection(learner) is None]
@@ -32,6 +41,14 @@ def choose_engine(
         cause = f"the {refuser.name} engine cannot run this: {refuser.objection(learner)}"
         raise UnsupportedError(f"{cause}; {fix}" if others else cause)
     return min(able, key=lambda engine: cumulative_seconds(engine, learner, until).seconds[-1])
+
+
+def earlier_choice(name: str, chosen: type[Engine[Any]]) -> type[Engine[Any]] | None:
+    """The other engine on which stored work with these settings may lie, and should go on.
+
+    Where "auto" takes the shells, a checkpoint or a sweep's folder may hold runs on weights.
+    """
+    return registry.ENGINES["weights"].load() if (name, chosen.form) == ("auto", "shells") else None
 
 
 class Cost(NamedTuple):

@@ -10,10 +10,11 @@ from sgdcurves.engines.base import Halt, OneRunEngine
 from sgdcurves.engines.overlaps import OverlapEngine
 from sgdcurves.engines.products import NO_EXAMPLES, Products, products_pay, rounded_triangle
 from sgdcurves.engines.state import BARE, RunState, compact, first_state
-from sgdcurves.kernels.inputs import new_directions
+from sgdcurves.kernels.inputs import Directions, new_directions
 from sgdcurves.kernels.optimiser import block_count, options_of, reported
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause, for_one_run
+from sgdcurves.kernels.shells import Shells
 from sgdcurves.kernels.twins import find_twins, made_exact
 from sgdcurves.kernels.weights import Shape, advance_network, network_bytes, new_network
 from sgdcurves.kernels.window import Window, new_window, window_width
@@ -26,24 +27,23 @@ class WeightEngine(OneRunEngine[Learner]):
     def __init__(self, learner: Learner, seeds: list[int], states: Sequence[RunState]) -> None:
         self._learner, (self._seed,), (state,) = learner, seeds, states
         self._options, self._window = options_of(learner.sgd), self._new_window(state)
+        shape = shape_of(learner, self._columns())
         if state.weights_block == BARE:
             state = self._laid_out(state)
             state = state.with_blocks(learner.sgd, self._options, state.blocks[0])
-        shape = shape_of(learner, learner.dim if self._window is None else self._window.width)
         stream = state.generator[None]
         self._network = network = new_network(shape, len(state.blocks), state.twins, stream)
-        network.weights[..., : state.blocks.shape[2]] = state.blocks
+        given = state.blocks[..., : shape.columns]
+        network.weights[..., : given.shape[2]] = given
         network.scalars[:, : shape.scalars] = state.scalars
         network.clocks[0], network.settled[:] = state.clock, state.settled
-        self.clocks, self.ended, self._directions = network.clocks, network.ended, None
+        self.clocks, self.ended = network.clocks, network.ended
+        self._directions, self._shells = self._new_directions(state), self._new_shells(state)
         self._first = state._replace(blocks=np.zeros(0))
-        if state.teachers.size:
-            scales = np.ones(learner.dim) if learner.variances is None else learner.variances**0.5
-            rows = learner.directions(state.teachers)
-            self._directions = new_directions(scales, *rows, learner.students)
         self._rule = rule = for_one_run(learner.rule(self._seed)._replace(origin=state.origin))
         self._products = None
-        if rule.row_signal and self._window is None and products_pay(learner, shape.students):
+        explicit = self._window is None and self._shells is None
+        if rule.row_signal and explicit and products_pay(learner, shape.students):
             signal = rule.row_signal, rule.settings, shape.teachers
             self._products = Products(network.weights, self._options, *signal)
 
@@ -58,6 +58,19 @@ class WeightEngine(OneRunEngine[Learner]):
     def _new_window(self, state: RunState) -> Window | None:
         return None
 
+    def _new_shells(self, state: RunState) -> Shells | None:
+        return None
+
+    def _columns(self) -> int:
+        return self._learner.dim if self._window is None else self._window.width
+
+    def _new_directions(self, state: RunState) -> Directions | None:
+        learner = self._learner
+        if not state.teachers.size:
+            return None
+        scales = np.ones(learner.dim) if learner.variances is None else learner.variances**0.5
+        return new_directions(scales, *learner.directions(state.teachers), learner.students)
+
     def _laid_out(self, state: RunState) -> RunState:
         """The first axes are special to an optimiser that rotations change, so leave them."""
         learner = self._learner
@@ -70,7 +83,8 @@ class WeightEngine(OneRunEngine[Learner]):
 
     def train(self, rate: Rate, stop: int, pause: Pause, halt: Halt) -> None:
         plain = len(self._network.weights) == 1 and not self._options.spherical
-        parts = self._rule, None if plain else self._options, self._directions, self._window
+        inputs = self._directions, self._window, self._shells
+        parts = self._rule, None if plain else self._options, *inputs
         products = self._products
         dense = products.examples if products else NO_EXAMPLES
         while count := advance_network(self._network, *parts, rate, stop, pause, dense, halt):
@@ -90,7 +104,7 @@ class WeightEngine(OneRunEngine[Learner]):
             overlaps = weights @ directions.duals.T
             rest = weights - overlaps @ directions.basis
         if rest.shape[1] > rest.shape[0]:
-            rest = (rounded_triangle if self._products else _triangle)(rest)
+            rest = (rounded_triangle if self._products else triangle)(rest)
         stack = State(overlaps[None].copy(), rest[None].astype(float, order="C"))
         own = scalars[None, : network.shape.scalars].copy()
         return only_point(self._learner.measure_stack(self._seed, stack, own))
@@ -136,13 +150,15 @@ class WeightEngine(OneRunEngine[Learner]):
         return None
 
 
-def _triangle(rows: Floats) -> Floats:
+def triangle(rows: Floats) -> Floats:
+    """A lower triangle with the same products of rows."""
     return np.transpose(np.linalg.qr(rows.T, mode="r"))
 
 
 def shape_of(learner: Learner, columns: int) -> Shape:
     scalars, reads_state = learner.scalars.size, int(learner.reads_state)
-    return Shape(learner.students, learner.teachers, scalars, columns, reads_state)
+    inputs = learner.dim, learner.units.examples_per_alpha
+    return Shape(learner.students, learner.teachers, scalars, columns, reads_state, *inputs)
 
 
 def step_nanoseconds(learner: Learner, alpha: Floats, columns: float) -> Floats:

@@ -37,17 +37,19 @@ class Directions(NamedTuple):
 
 
 def new_directions(scales: Floats, basis: Floats, read: Floats, students: int) -> Directions:
-    def stored(rows: NDArray[np.floating]) -> Floats:
-        room = memory.aligned_zeros((len(rows), padded(scales.size)))
-        room[:, : scales.size] = rows
+    """`basis` and `read` may be shorter than `scales`, and are then zero in the other columns."""
+
+    def stored(rows: NDArray[np.floating], columns: int = scales.size) -> Floats:
+        room = memory.aligned_zeros((len(rows), padded(columns)))
+        room[:, : rows.shape[1]] = rows
         return room
 
     return Directions(
         stored(scales[None]),
         stored(basis),
         stored(np.linalg.pinv(basis).T),
-        stored(read),
-        stored(np.linalg.pinv(read).T),
+        stored(read, read.shape[1]),
+        stored(np.linalg.pinv(read).T, read.shape[1]),
         stored(scales[None]),
         memory.aligned_zeros((students + WIDTH, len(basis))),
         np.arange(len(basis)),
@@ -73,8 +75,10 @@ def draw_normals(
 
 
 @inline
-def set_fields(directions: Directions | None, u: Pointer, teachers: int, x: Pointer) -> Pointer:
-    """Give x its teacher fields, and return the input ξ."""
+def set_fields(
+    directions: Directions | None, u: Pointer, teachers: int, x: Pointer, size: int
+) -> Pointer:
+    """Give x, which has this size, its teacher fields, and return the input ξ."""
     if directions is None:
         whole = teachers - teachers % WIDTH
         for i in range(0, whole, WIDTH):
@@ -88,6 +92,8 @@ def set_fields(directions: Directions | None, u: Pointer, teachers: int, x: Poin
     )
     for b in range(count):
         missing[b] = u[b] - missing[b]
+    for i in range(width, size, WIDTH):
+        store(pointer(directions.example), i, load(x, i) * load(pointer(directions.scales), i))
     if count == 2:  # with a constant count, the compiler unrolls the paper's case
         return _condition(directions, (missing[0], missing[1]), 2, x)
     return _condition(directions, missing, count, x)

@@ -162,9 +162,15 @@ def fill_falling_chi_square(generator: Pointer, out: Pointer, count: int, freedo
     fill_normal(generator, out, count)
     spare = shifted(out, count + OVERRUN - count % WIDTH)
     for start in range(0, count, WIDTH):
-        shape = maximum(freedom - start - lane_numbers(), spread(2.0)) * 0.5 - 1 / 3
-        uniform = uniform_pair(generator)[0]
-        _accept(generator, shape, 1.0 / sqrt(9.0 * shape), uniform, shifted(out, start), spare)
+        own = maximum(freedom - start - lane_numbers(), spread(2.0))
+        to_chi_square(generator, own, shifted(out, start), spare)
+
+
+@inline
+def to_chi_square(generator: Pointer, freedom: Lanes, out: Pointer, spare: Pointer) -> None:
+    """Turn eight normals into χ² variates, each with its own two or more degrees of freedom."""
+    shape = freedom * 0.5 - 1 / 3
+    _accept(generator, shape, 1.0 / sqrt(9.0 * shape), uniform_pair(generator)[0], out, spare)
 
 
 @inline

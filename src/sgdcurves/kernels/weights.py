@@ -44,6 +44,7 @@ from sgdcurves.kernels.rule import (
     call_shortlist,
     call_signal,
 )
+from sgdcurves.kernels.shells import Shells, draw_in_shells
 from sgdcurves.kernels.twins import twin_of
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
 from sgdcurves.kernels.vector_types import WIDTH
@@ -54,8 +55,10 @@ class Shape(NamedTuple):
     students: int
     teachers: int
     scalars: int
-    columns: int  # of a row; in a window, far fewer than the inputs have
+    columns: int  # of a row; in a window or in shells, far fewer than the inputs have
     reads_state: int
+    dim: int
+    examples_per_alpha: int
 
 
 class Network(NamedTuple):
@@ -79,6 +82,7 @@ def advance_network(
     options: Options | None,
     directions: Directions | None,
     window: Window | None,
+    shells: Shells | None,
     rate: Rate,
     stop: int,
     pause: Pause,
@@ -96,7 +100,7 @@ def advance_network(
     first = teachers - teachers % WIDTH if directions is None else 0  # the first column to draw
     own = 0 if options is None else weights_block(options)
     weights, scalars = pointer(network.weights[own]), pointer(network.scalars[own])
-    dim = shape.columns if window is None else window.dim
+    draws_ahead = window is None and shells is None
     has_twins = False
     for a in range(students):
         has_twins |= network.twins[a] != 0
@@ -117,7 +121,7 @@ def advance_network(
             overlaps,
             stride,
             room.residuals,
-            largest_step(rate, clock, stop) ** 2 * dim,
+            largest_step(rate, clock, stop) ** 2 * shape.dim,
             generator,
             clock,
             stop,
@@ -132,7 +136,7 @@ def advance_network(
         count, clock = before_pause(pause, room.examples, count, clock)
         hands_over = dense.x.size > 0 and reach == math.inf
         x, following, size, spare = room.x, room.next_x, width, 0
-        if window is None:
+        if draws_ahead:
             spare = draw_normals(generator, first, shape.columns, x, following, spare)
         for n in range(count):
             if halt[0]:
@@ -146,9 +150,11 @@ def advance_network(
             u = shifted(room.tile, place * row)
             if window is not None:
                 size = draw_in_window(window, generator, blocks, x)
-                if has_twins:
-                    _rejoin_twins(network)
-            example = set_fields(directions, u, teachers, x)
+            if shells is not None:
+                size = draw_in_shells(shells, generator, blocks, width, x, following)
+            if has_twins and not draws_ahead:
+                _rejoin_twins(network)
+            example = set_fields(directions, u, teachers, x, size)
             if hands_over:
                 write_singles(example, dense.x[n])
                 for b in range(row):
@@ -165,9 +171,9 @@ def advance_network(
                 arguments = pointer(rule.settings), u, read, room.t, changed, room.g
                 call_row_signal(rule.row_signal, arguments)
             else:
-                alpha = (rule.origin + number) / dim
+                alpha = (rule.origin + number) / shape.examples_per_alpha
                 _signal_in_lanes(network, room, rule, u, read, changed, scalars, alpha)
-            if window is None and n + 1 < count:  # these fill the time that the signal waits
+            if draws_ahead and n + 1 < count:  # these fill the time that the signal waits
                 spare = draw_normals(generator, first, shape.columns, following, x, spare)
                 x, following = following, x
             if options is None:

@@ -21,6 +21,7 @@ from sgdcurves.engines.choice import (
     choose_engine,
     choose_on_gpu,
     cumulative_seconds,
+    earlier_choice,
 )
 from sgdcurves.engines.crossing import checked_stop
 from sgdcurves.engines.driver import Job, Lane, Logbook, group_size, run_jobs
@@ -77,8 +78,10 @@ def simulate(
         at: Your own increasing times, in place of `until`.
         seeds: A list of seeds, or a count n for 0 to n − 1; by default six, or those of `start`.
             A seed's curve does not depend on the other seeds or on `threads`.
-        engine: "overlaps", whose cost does not depend on `dim`; "weights"; or "auto", the cheaper.
-            Both have the law of explicit SGD.
+        engine: "overlaps", whose cost does not depend on `dim`; "shells", the same for inputs with
+            a spectrum; "weights"; or "auto", the cheapest. All have the law of explicit SGD, but
+            shells merge variances that lie within 10% of each other, and keep no `weights`. So
+            "auto" leaves them out under `keep_state`, and under `skip=False` if they would merge.
         skip: Leave out the examples whose gradient is of order e⁻¹² or less. That loses about
             1e-4 of the drift. It turns itself off where it is invalid; the result's attribute
             `skip` says whether it was on. False also keeps wide models from multiplying in single
@@ -109,10 +112,23 @@ def simulate(
     begun = None if start is None else checked_start(start, model, sgd)
     traces, threads = _first_traces(seeds, begun), thread_count(threads)
     gpu = checked_gpu(device, tolerance, len(traces))
-    setup = checked_setup(model, sgd, until, at, engine, skip, begun, breakpoints, gpu)
-    skip, threads = (False, 1) if gpu else (skip, threads)
-    cost = cumulative_seconds(setup.engine, setup.learner, setup.alpha[-1])
     wanted = checked_stop(stop), checks.flag("keep_state", keep_state)
+    setup = checked_setup(model, sgd, until, at, engine, skip, begun, breakpoints, gpu, wanted[1])
+    skip, threads = (False, 1) if gpu else (skip, threads)
+    kept = None
+    if checkpoint is not None:
+        states = [trace.state for trace in traces.values()] if begun else None
+        run = [model.identity(), sgd.settings()]
+        own: list[Any] = [skip, setup.examples, *wanted, states, *([gpu.tolerance] if gpu else [])]
+        try:
+            kept = Checkpoint(checkpoint, [*run, setup.engine.form, *own])
+        except InputError:
+            if not (earlier := earlier_choice(engine, setup.engine)):
+                raise
+            kept = Checkpoint(checkpoint, [*run, earlier.form, *own])
+            setup = setup._replace(engine=earlier)
+        traces |= {seed: kept.traces[seed] for seed in traces if seed in kept.traces}
+    cost = cumulative_seconds(setup.engine, setup.learner, setup.alpha[-1])
     job = Job(setup.engine, skip, setup.examples, [], cost, *wanted)
     groups = min(threads, len(traces)) + keep_state * len(traces) // setup.engine.most_runs
     checks.memory(
@@ -121,13 +137,6 @@ def simulate(
         + (_BYTES_PER_POINT + 16 * model.numbers_per_point) * len(traces) * setup.alpha.size,
         "use engine auto, or fewer dimensions, threads, seeds or times",
     )
-    kept = None
-    if checkpoint is not None:
-        states = [trace.state for trace in traces.values()] if begun else None
-        own: list[Any] = [setup.engine.form, skip, setup.examples, *wanted, states]
-        own += [gpu.tolerance] if gpu else []
-        kept = Checkpoint(checkpoint, [model.identity(), sgd.settings(), *own])
-        traces |= {seed: kept.traces[seed] for seed in traces if seed in kept.traces}
     interrupted = run_seeds(
         model, sgd, job, traces, threads, Progress("Simulating", progress), kept
     )
@@ -262,6 +271,7 @@ def checked_setup(
     start: Start | None = None,
     breakpoints: Any = False,
     gpu: Gpu | None = None,
+    keeps_state: bool = False,
 ) -> Setup:
     """Refuse what cannot be simulated, and choose the engine."""
     require("simulate", model, sgd)
@@ -279,7 +289,8 @@ def checked_setup(
         chosen = choose_on_gpu(start.form if start else engine, learner, alpha[-1], gpu)
         return Setup(alpha, examples, learner, chosen)
     if not start:
-        return Setup(alpha, examples, learner, choose_engine(engine, learner, alpha[-1], not skip))
+        chosen = choose_engine(engine, learner, alpha[-1], not skip, "use engine auto", keeps_state)
+        return Setup(alpha, examples, learner, chosen)
     fix = 'run the first part with engine "weights"'
     chosen = choose_engine(start.form, learner, alpha[-1], False, fix)
     if engine not in ("auto", chosen.name):
