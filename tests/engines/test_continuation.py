@@ -9,6 +9,7 @@ import xarray as xr
 
 import sgdcurves as sg
 from sgdcurves.engines import driver
+from sgdcurves.engines.crossing import Watcher
 from sgdcurves.questions import checkpoint, simulate
 
 MIX = {"batch": 2, "momentum": 0.5, "weight_decay": 0.01, "average": True}
@@ -199,3 +200,32 @@ def test_a_bad_start_or_stop_is_refused_in_one_line(changes, cause):
     with pytest.raises(ValueError, match=cause) as refusal:
         sg.simulate(**keywords)
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "sgd", "stop"),
+    [
+        (sg.Softmax(3, 60), sg.SGD(1), ("error", 0.02)),
+        (sg.Softmax(3, 60), sg.SGD(30), ("alignment", 60)),
+        (TRAINED, sg.SGD(sg.schedules.steps([0, 500], [2, 0.5]), **MIX), ("risk", 0.01)),
+        (
+            sg.Committee(2, 2, 60, activation="square"),
+            sg.SGD(sg.schedules.warmup(3, 500)),
+            ("risk", -1),
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Diverged")
+def test_skimming_finds_what_single_looks_find(model, sgd, stop, monkeypatch):
+    def run():
+        looks.clear()
+        at = [0, 0.001, 1, 30, 700, 1e4]
+        return sg.simulate(model, sgd, at=at, seeds=6, stop=stop, keep_state=True, threads=1)
+
+    looks, look = [], Watcher.crossing
+    monkeypatch.setattr(Watcher, "crossing", lambda *given: looks.append(0) or look(*given))
+    skimmed, few = run(), len(looks)
+    monkeypatch.setattr(Watcher, "skim", lambda *_: None)
+    xr.testing.assert_equal(skimmed, run())
+    assert skimmed[stop[0]][:, -1].isnull().any()  # some runs stopped, or diverged
+    assert few < len(looks)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from sgdcurves.arrays import Floats
 from sgdcurves.engines.state import RunState
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause
-from sgdcurves.models.base import Curves, Measurement, Trainable, stacked
+from sgdcurves.models.base import Curves, Measurement, State, Trainable, stacked
 
 Halt = NDArray[np.bool_]  # one flag, which the compiled loops watch
 Trained = TypeVar("Trained", bound=Trainable)
@@ -27,6 +27,23 @@ class Route(NamedTuple):
 
     def part(self, first: int, end: int | None = None) -> "Route":
         return Route(self.rates[first:end], self.stops[first:end], self.measured[first:end])
+
+
+class Looks(NamedTuple):
+    """When to look whether a variable has crossed a value."""
+
+    clocks: NDArray[np.int64]  # a run is seen at the end of its first batch that reaches each
+    variable: str
+    value: float
+    sides: Floats  # −1 for each run that is below the value now, and 1 for each above
+
+
+@runtime_checkable
+class Samples(Protocol):
+    """A learner that measures by sampling, and so can tell one side of a value more cheaply."""
+
+    def estimate(self, seed: int, states: State, variable: str, value: float) -> Floats:
+        """Numbers on the same side of the value as those of `measure_stack`."""
 
 
 class Engine(ABC, Generic[Trained]):
@@ -61,6 +78,13 @@ class Engine(ABC, Generic[Trained]):
 
         Once `halt[0]` is set, it returns soon, and the state is then of no use.
         """
+
+    def skim(self, route: Route, looks: Looks, halt: Halt) -> tuple[int, list[Curves]]:
+        """Advance as far as the looks find nothing, if the engine can look at many states at once.
+
+        It stops short of the first look, or leg's end, at which a run has crossed or diverged.
+        """
+        return 0, [{} for _ in self.clocks]
 
     @abstractmethod
     def measure(self, run: int) -> Measurement:

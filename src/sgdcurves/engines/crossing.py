@@ -3,21 +3,31 @@
 A run is looked at after each batch of variates at first, and then after each further 1% of its
 examples. Looking changes none of its numbers. Once it has crossed, the last stretch is replayed on
 the same examples, to find the very step. An excursion between two looks goes unseen.
+
+An engine that can skim takes many looks in one compiled call, and measures them together. It goes
+back to the last look that found nothing, and from there the runs are looked at one by one.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sgdcurves import checks
-from sgdcurves.engines.base import Engine, Halt, Route
+from sgdcurves.engines.base import Engine, Halt, Looks, Route
 from sgdcurves.engines.state import RunState
 from sgdcurves.errors import InputError
 from sgdcurves.kernels.rule import BATCH, Pause
-from sgdcurves.models.base import Measurement, Trainable
+from sgdcurves.models.base import Curves, Measurement, Trainable
 
 _SPACING = 0.01
+_EVEN = round(BATCH / _SPACING)
+_LOOKS = np.array(
+    [*range(BATCH, _EVEN, BATCH), *(int(_EVEN * (1 + _SPACING) ** i) for i in range(3000))]
+)
+# What is skimmed past a crossing is taken again, so the looks of one call start few, and double.
+_FEWEST_LOOKS, _MOST_LOOKS = 32, 256
 
 
 class Stop(NamedTuple):
@@ -55,13 +65,12 @@ def checked_stop(stop: Any) -> Stop | None:
 
 
 def next_look(clock: int) -> int:
-    """The first of one fixed series of counts that lies past `clock`."""
-    even = round(BATCH / _SPACING)
-    if clock < even:
-        return (clock // BATCH + 1) * BATCH
-    near = int(math.log(clock / even) / math.log1p(_SPACING))
-    looks = (int(even * (1 + _SPACING) ** i) for i in range(near, near + 3))
-    return next(look for look in looks if look > clock)
+    return int(_looks_past(clock)[0])
+
+
+def _looks_past(clock: int) -> NDArray[np.int64]:
+    """Those of one fixed series of counts that lie past `clock`."""
+    return _LOOKS[np.searchsorted(_LOOKS, clock, side="right") :]
 
 
 class Watcher:
@@ -73,6 +82,25 @@ class Watcher:
         self._stop, self._group, self._learner, self._seeds = stop, group, learner, seeds
         self._before = [group.state(run) for run in range(len(seeds))]
         self._sides = [stop.side(group.measure(run)) for run in range(len(seeds))]
+        self._looks = _FEWEST_LOOKS
+
+    def skim(self, route: Route, until: int, halt: Halt) -> tuple[int, list[Curves]] | None:
+        """Advance by many looks, but not far past `until`. None if the runs need a closer look."""
+        group, going = self._group, np.flatnonzero(~self._group.ended)
+        sides, before = np.array(self._sides), group.clocks.copy()
+        if not self._looks or not (np.abs(sides[going]) == 1).all():
+            self._looks = _FEWEST_LOOKS
+            return None
+        clocks = _looks_past(int(before[going].min()))[: self._looks]
+        clocks = clocks[: 1 + np.searchsorted(clocks, until)]
+        done, found = group.skim(route, Looks(clocks, *self._stop, sides), halt)
+        whole = group.clocks[going].min() >= clocks[-1]
+        self._looks = min(2 * self._looks, _MOST_LOOKS) if whole else 0
+        if not done and (group.clocks == before).all():
+            return None
+        for run in going.tolist():
+            self._before[run] = group.state(run)
+        return done, found
 
     def crossing(self, run: int, leg: Route, halt: Halt) -> RunState | None:
         """The run as it crossed, if it has done so on this leg since the last look."""

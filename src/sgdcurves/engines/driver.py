@@ -89,22 +89,24 @@ def follow(model: Model, job: Job, log: Logbook, halt: Halt) -> None:
         clock = int(group.clocks[going].min())
         log.alpha = (origin + clock) / per_alpha
         ahead = job.cost.reached(log.alpha, _SECONDS_PER_SLICE / len(seeds)) * per_alpha - origin
-        pause = next_look(clock) if watcher else int(min(max(ahead, clock + 1), 2**62))
-        legs = route.part(0, 1) if watcher else route
-        done, found = group.advance(legs, Pause(pause), halt)
+        pause = int(min(max(ahead, clock + 1), 2**62))
+        skimmed = watcher.skim(route, pause, halt) if watcher else None
+        looking = None if skimmed else watcher
+        legs, pause = (route.part(0, 1), next_look(clock)) if looking else (route, pause)
+        done, found = skimmed or group.advance(legs, Pause(pause), halt)
         route = route.part(done)
         for run in going:
             if group.ended[run] and not halt[0]:
                 seen = origin + int(group.clocks[run])
                 traces[run] = traces[run].extended(found[run])._replace(diverged_at=seen)
-            elif watcher and not halt[0] and (crossed := watcher.crossing(run, legs, halt)):
+            elif looking and not halt[0] and (crossed := looking.crossing(run, legs, halt)):
                 # With no point at all, a run still tells what its variables are.
                 none = {name: one[:0] for name, one in stacked([group.measure(run)]).items()}
                 on_time = found[run] if found[run] and crossed.clock == legs.stops[0] else none
                 traces[run] = traces[run].extended(on_time)._replace(stopped_at=crossed.examples)
                 traces[run] = traces[run]._replace(state=crossed if job.keeps_state else None)
                 group.ended[run] = True
-            elif not (watcher and halt[0]):
+            elif not (looking and halt[0]):
                 traces[run] = traces[run].extended(found[run])
         if halt[0]:
             log.traces = dict(zip(names, traces, strict=True))

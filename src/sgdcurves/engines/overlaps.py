@@ -1,14 +1,22 @@
 """The engine that steps the overlaps alone, with runs as vector lanes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
-from sgdcurves.engines.base import Engine, Halt, Route
+from sgdcurves.engines.base import Engine, Halt, Looks, Route, Samples
 from sgdcurves.engines.state import BARE, RunState, compact, first_state
-from sgdcurves.kernels.chain import Snapshots, advance_chains, chain_bytes, is_unrolled, new_chains
+from sgdcurves.kernels.chain import (
+    Snapshots,
+    advance_chains,
+    chain_bytes,
+    is_unrolled,
+    new_chains,
+    new_snapshots,
+)
 from sgdcurves.kernels.chain_step import Shape, state_sizes
 from sgdcurves.kernels.memory import views
 from sgdcurves.kernels.optimiser import block_count, options_of, reported
@@ -63,20 +71,65 @@ class OverlapEngine(Engine[Learner]):
         return state
 
     def advance(self, route: Route, pause: Pause, halt: Halt) -> tuple[int, list[Curves]]:
-        runs, size = len(self._seeds), self._chains.states.shape[1]
-        rates, stops, measured = route.part(0, min(_MOST_LEGS, 1 + _MOST_NUMBERS // size))
-        room = np.empty((runs, stops.size, size)), np.empty((runs, stops.size))
-        taken = Snapshots(*room, reached=np.zeros(runs, dtype=np.int64))
-        options = None if self._is_plain else self._options
-        done = advance_chains(self._chains, self._rule, options, rates, stops, pause, taken, halt)
-        found: list[Curves] = [{} for _ in range(runs)]
-        for run, reached in enumerate(taken.reached):
-            if (legs := np.flatnonzero(measured[:reached])).size:
-                stack = self._reported(
-                    taken.states[run, legs], taken.settled[run, legs], stops[legs]
-                )
-                found[run] = self._learner.measure_stack(self._seeds[run], *stack)
-        return done, found
+        route = route.part(0, min(_MOST_LEGS, self._most_snapshots))
+        done, taken = self._take(route, route.stops, pause, halt)
+        return done, self._points(taken, route.measured, taken.reached)
+
+    def skim(self, route: Route, looks: Looks, halt: Halt) -> tuple[int, list[Curves]]:
+        chains, going = self._chains, np.flatnonzero(~self.ended)
+        # The legs that end among the looks, with each look as a further goal on its leg.
+        ends = route.stops[route.stops <= looks.clocks[-1]]
+        inner = np.setdiff1d(looks.clocks[looks.clocks < route.stops[-1]], ends)
+        order = np.argsort(np.append(ends, inner), kind="stable")[: self._most_snapshots]
+        goals, is_end = np.append(ends, inner)[order], order < ends.size
+        legs = is_end.cumsum() - is_end
+        way = Route(route.rates[legs], route.stops[legs], route.measured[legs] & is_end)
+        own = chains.states[: len(self._seeds)], chains.settled, chains.clocks, chains.generators
+        before, ended = [part.copy() for part in own], self.ended.copy()
+        _, taken = self._take(way, goals, Pause(), halt)
+        clear = int(taken.reached[going].min())
+        if clear:
+            values = self._seen(taken, going, clear, looks)
+            across = ~((values - looks.value) * looks.sides[going, None] > 0).all(axis=0)
+            clear = int(np.argmax(np.append(across, True)))
+        for part, first, later in zip(own, before, taken, strict=False):
+            part[going] = later[going, clear - 1] if clear else first[going]
+        self.ended[:] = ended
+        return int(is_end[:clear].sum()), self._points(taken, way.measured, clear * ~ended)
+
+    @property
+    def _most_snapshots(self) -> int:
+        return 1 + _MOST_NUMBERS // int(self._chains.states.shape[1])
+
+    def _take(
+        self, route: Route, goals: NDArray[np.int64], pause: Pause, halt: Halt
+    ) -> tuple[int, Snapshots]:
+        taken, options = new_snapshots(self._chains, goals.size), self._options
+        parts = self._chains, self._rule, None if self._is_plain else options
+        return advance_chains(*parts, route.rates, route.stops, goals, pause, taken, halt), taken
+
+    def _points(
+        self, taken: Snapshots, measured: NDArray[np.bool_], reached: NDArray[np.int64]
+    ) -> list[Curves]:
+        found: list[Curves] = [{} for _ in self._seeds]
+        for run, seed in enumerate(self._seeds):
+            if (legs := np.flatnonzero(measured[: reached[run]])).size:
+                stack = self._reported(*(part[run, legs] for part in taken[:3]))
+                found[run] = self._learner.measure_stack(seed, *stack)
+        return found
+
+    def _seen(self, taken: Snapshots, runs: NDArray[np.intp], count: int, looks: Looks) -> Floats:
+        """The watched variable in the first snapshots, with a row for each of these runs."""
+        learner, found = self._learner, []
+        for some in runs[:, None] if learner.measures_by_seed else [runs]:
+            seed = self._seeds[some[0]]
+            parts: list[Any] = [part[some, :count] for part in taken[:3]]
+            stack = self._reported(*(part.reshape(-1, *part.shape[2:]) for part in parts))
+            if isinstance(learner, Samples):
+                found.append(learner.estimate(seed, stack[0], looks.variable, looks.value))
+            else:
+                found.append(learner.measure_stack(seed, *stack)[looks.variable])
+        return np.reshape(found, (runs.size, count))
 
     def measure(self, run: int) -> Measurement:
         now, chains = slice(run, run + 1), self._chains

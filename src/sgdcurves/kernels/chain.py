@@ -78,7 +78,20 @@ class Snapshots(NamedTuple):
 
     states: Floats
     settled: Floats
+    clocks: NDArray[np.int64]
+    generators: NDArray[np.uint64]
     reached: NDArray[np.int64]  # the legs that each run finished
+
+
+def new_snapshots(chains: Chains, legs: int) -> Snapshots:
+    runs, size = chains.clocks.size, chains.states.shape[1]
+    return Snapshots(
+        np.empty((runs, legs, size)),
+        np.empty((runs, legs)),
+        np.empty((runs, legs), dtype=np.int64),
+        np.empty((runs, legs, GENERATOR_WORDS), dtype=np.uint64),
+        np.zeros(runs, dtype=np.int64),
+    )
 
 
 def is_unrolled(shape: Shape) -> bool:
@@ -123,24 +136,29 @@ def advance_chains(
     options: Options | None,
     rates: Floats,
     stops: NDArray[np.int64],
+    goals: NDArray[np.int64],
     pause: Pause,
     snapshots: Snapshots,
     halt: NDArray[np.bool_],
 ) -> int:
-    """Bring the runs to each stop in turn, and return how many they reached.
+    """Bring the runs to each goal in turn, and return how many they reached.
 
-    Each leg and run has its own `Rate` in `rates`. With no options, the chain needs a dimension
-    to spare.
+    A goal is a leg's stop, or a pause before it. Each leg and run has its own `Rate` in `rates`.
+    With no options, the chain needs a dimension to spare.
     """
     runs, size = chains.clocks.size, chains.states.shape[1]
     for leg in range(stops.size):
-        _advance(chains, rule, options, pointer(rates[leg]), stops[leg], pause, halt)
+        own = Pause(min(goals[leg], pause.example), pause.exact)
+        _advance(chains, rule, options, pointer(rates[leg]), stops[leg], own, halt)
         for run in range(runs):
-            if halt[0] or (chains.clocks[run] < stops[leg] and not chains.ended[run]):
+            if halt[0] or (chains.clocks[run] < goals[leg] and not chains.ended[run]):
                 return leg
         for run in range(runs):
             snapshots.reached[run] += not chains.ended[run]
             snapshots.settled[run, leg] = chains.settled[run]
+            snapshots.clocks[run, leg] = chains.clocks[run]
+            for i in range(GENERATOR_WORDS):
+                snapshots.generators[run, leg, i] = chains.generators[run, i]
             for i in range(size):
                 snapshots.states[run, leg, i] = chains.states[run, i]
     return stops.size

@@ -10,7 +10,7 @@ from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
-from sgdcurves.engines.base import Halt, Route
+from sgdcurves.engines.base import Engine, Halt, Looks, Route
 from sgdcurves.engines.cuda import backend
 from sgdcurves.engines.cuda.thread_signals import clusters_of, params_of, source_of
 from sgdcurves.engines.overlaps import OverlapEngine, _shape
@@ -93,6 +93,9 @@ class ThreadEngine(OverlapEngine):
             if end == pause.example or is_full or time.monotonic() > deadline:
                 break
         return done, self._measured(taken)
+
+    def skim(self, route: Route, looks: Looks, halt: Halt) -> tuple[int, list[Curves]]:
+        return Engine.skim(self, route, looks, halt)  # the threads take no snapshots
 
     def _launch(self, rates: Floats, pause: int, stop: int) -> None:
         if self._kernel in _REFUSALS:

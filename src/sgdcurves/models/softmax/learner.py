@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from sgdcurves.models.softmax.model import Softmax
 
 _WORD = 64
+# The draws of a rough measurement, and how many of its standard errors leave no doubt.
+_ROUGH_DRAWS, _SURE = (288, 3168), 8.0
 
 
 class SoftmaxLearner(Learner):
@@ -127,6 +129,20 @@ class SoftmaxLearner(Learner):
         return np.transpose(np.linalg.qr(basis.T, mode="r"))
 
     def measure_stack(self, seed: int, states: State, scalars: Floats) -> Curves:
+        return self._measured(seed, states)
+
+    def estimate(self, seed: int, states: State, variable: str, value: float) -> Floats:
+        """Measure each state only as precisely as tells on which side of the value it lies."""
+        values, near = np.empty(len(states.overlaps)), np.arange(len(states.overlaps))
+        for draws in (0,) if variable.endswith("_stderr") else (*_ROUGH_DRAWS, 0):
+            found = self._measured(seed, State(*(part[near] for part in states)), draws)
+            values[near], stderr = found[variable], found.get(f"{variable}_stderr", 0.0)
+            near = near[np.abs(found[variable] - value) < _SURE * stderr]
+            if not near.size:
+                break
+        return values
+
+    def _measured(self, seed: int, states: State, only: int = 0) -> Curves:
         classes, mixing = self.teachers, self._mixing(seed)
         raw = State(*(self._whole(part) for part in states))
         states = State(*(part - part.mean(axis=1, keepdims=True) for part in raw))
@@ -140,7 +156,8 @@ class SoftmaxLearner(Learner):
         deviations = along - alignment[:, None, None] * teachers, states.factor
         inside, outside = (np.einsum("nab,nab->n", part, part) for part in deviations)
         residual = (inside + outside) / (classes - 1)
-        found = self._error_and_loss(seed, states if self._centred else raw, alignment, residual)
+        logits = states if self._centred else raw
+        found = self._error_and_loss(seed, logits, alignment, residual, only)
         found |= {"alignment": alignment, "residual": residual}
         if has_raw_overlaps(self._model, self.sgd):
             if seed not in self._mean_students:
@@ -149,19 +166,19 @@ class SoftmaxLearner(Learner):
         return found
 
     def _error_and_loss(
-        self, seed: int, states: State, alignment: Floats, residual: Floats
+        self, seed: int, states: State, alignment: Floats, residual: Floats, only: int
     ) -> Curves:
         model, mixing = self._model, self._mixing(seed)
         steepness = np.maximum(alignment, 0.0) / (1.5 + 1.5 * np.sqrt(residual))
         plain_labels = model.has_clean_labels and not model.label_smoothing
         if model.criterion == "cross-entropy" and mixing is None:
-            found = error_and_loss(states, steepness, seed, may_round=self.may_round)
+            found = error_and_loss(states, steepness, seed, may_round=self.may_round, only=only)
             # Exact for independent teacher fields. To this loss, smoothing is label noise.
             lost = self._lost_drive + model.label_smoothing * (self._whole_drive - self._lost_drive)
             return found | {"loss": found["loss"] + alignment * lost}
         other = None if plain_labels and model.criterion != "squared" else self._sampled_loss
         hinge = model.criterion == "hinge"
-        return error_and_loss(states, steepness, seed, mixing, hinge, other, self.may_round)
+        return error_and_loss(states, steepness, seed, mixing, hinge, other, self.may_round, only)
 
     @cached_property
     def _whole_drive(self) -> float:

@@ -45,6 +45,7 @@ def error_and_loss(
     hinge: bool = False,
     other_loss: Callable[[Floats, Floats, Floats, Floats], Floats] | None = None,
     may_round: bool = False,
+    only: int = 0,
 ) -> Curves:
     """The error and loss of the logits M·u + F·z for a stack of states, and their standard errors.
 
@@ -56,15 +57,14 @@ def error_and_loss(
         hinge: Measure the hinge loss, not the cross-entropy.
         other_loss: Each draw's loss, from u, M·u, F·z and the clean label's loss.
         may_round: With many classes, take the products in single precision.
+        only: Take just so many draws, a multiple of 32, whatever precision they give.
     """
     (overlaps, factor), (count, classes, columns) = (
         map(np.ascontiguousarray, states),
         states.factor.shape,
     )
-    generator, size = (
-        generators([seed], Stream.MEASUREMENT),
-        _DRAWS_PER_ROUND * (3 if classes < 8 else 1),
-    )
+    generator = generators([seed], Stream.MEASUREMENT)
+    size = only or _DRAWS_PER_ROUND * (3 if classes < 8 else 1)
     normals, uniforms = np.empty((classes + columns, size)), np.empty(size)
     # Given the other fields, field a has the deviation deviations[a] and the z-score scores[a].
     unmixing = None if mixing is None else np.linalg.inv(mixing).T
@@ -94,7 +94,7 @@ def error_and_loss(
         means[rough] = sums[rough] / draws
         stderrs[rough] = np.sqrt((squares[rough] / draws - means[rough] ** 2).clip(0) / (draws - 1))
         rough = rough[~(stderrs[rough] <= PRECISION * means[rough]).all(axis=1)]
-        if rough.size == 0:
+        if only or rough.size == 0:
             break
     names = "error", "loss", "error_stderr", "loss_stderr"
     return dict(zip(names, [*means.T, *stderrs.T], strict=True))
