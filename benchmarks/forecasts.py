@@ -1,13 +1,15 @@
-"""How often `fit`'s 90% interval holds the truth ten times ahead, and by how much it misses.
+"""How often `fit`'s 90% interval covers the truth without a rate, and how large its error is.
 
-    python benchmarks/forecasts.py [FOLDER_OF_REAL_LOGS] [--set tuning]
+    python benchmarks/forecasts.py [FOLDER_OF_REAL_LOGS] [--set tuning] [--curves FOLDER_OF_CURVES]
 
 `fit` sees each curve, with no rate, up to a tenth of its last step. The truth is its last value.
+With --curves, a folder that public_runs.py describes, the image curves there are judged too.
 This needs scikit-learn and Debian's dataset-fashion-mnist, and takes a few minutes on one core.
 """
 
 import argparse
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -44,7 +46,7 @@ def report(rows):
     groups = {"all": fitted, "real labels or logs": fitted[fitted.family.isin(REAL)]}
     groups |= {f"- {name}": part for name, part in fitted.groupby("family", sort=False)}
     groups |= {f"called {name}": part for name, part in fitted.groupby("regime")}
-    print("| Curves | Count | Interval holds | Median miss | Last value's miss | High / low |")
+    print("| Curves | Count | Coverage | Median error | Last value's error | High / low |")
     print("|---|---|---|---|---|---|")
     for name, part in groups.items():
         print(
@@ -56,16 +58,38 @@ def report(rows):
     print("Refused by fit:", study[study.held.isna()].family.value_counts().to_dict())
 
 
+def image_curves(folder):
+    """The benchmark's own split and score: the RMSE of the log, over all the later points."""
+    rows = []
+    for _, table in pd.read_csv(folder / "revisiting" / "vision.csv").groupby(["Task", "Model"]):
+        seen, later = (
+            table[table.Training == flag].groupby("Seen Examples").Loss.mean() for flag in (1, 0)
+        )
+        path = np.log(sg.fit(seen, later.index[-1]).path.dropna("step"))
+        forecast, low, high = (
+            np.interp(np.log(later.index), np.log(path.step), path[name])
+            for name in ("forecast", "low", "high")
+        )
+        truth = np.log(later.to_numpy())
+        covered = (low <= truth) & (truth <= high)
+        rows.append([np.sqrt(np.mean((forecast - truth) ** 2)), covered.mean(), covered[-1]])
+    error, covered, at_the_end = np.mean(rows, axis=0)
+    print(f"Image curves: RMSE {error:.4f}; coverage {covered:.0%}, {at_the_end:.0%} at the end.\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("logs", nargs="?", help="a folder of real training logs")
     parser.add_argument("--set", choices=SETS, default="held-out")
     parser.add_argument("--each", type=int, default=40, help="curves of each family")
+    parser.add_argument("--curves", type=Path, help="the folder of public runs")
     options = parser.parse_args()
     if options.logs and options.set == "tuning":
         parser.error("real logs belong to the held-out set")
     logs = log_cases(options.logs) if options.logs else ()
     with threadpool_limits(1):
+        if options.curves:
+            image_curves(options.curves)
         cases = itertools.chain(logs, made_cases(options.set, options.each))
         report([judged(case) for case in cases])
 

@@ -1,16 +1,9 @@
-"""How well the schedule law foretells language-model runs and our own softmax, and how fast.
+"""How well the schedule law predicts language-model runs and our own softmax, and how fast.
 
     python benchmarks/schedule_law.py FOLDER_OF_CURVES [--only protocol halves ...]
 
-The folder holds two public sets, both MIT, as CSV files with the columns step, lr and loss:
-
-- multipowerlaw/csv_{25,100,400}/: loss_curve_repo/ of github.com/thu-yao-01-luo/MultiPowerLaw at
-  8da9f19 (Luo et al.), unchanged.
-- lr-scheduling/: validation losses from data/ of github.com/fabian-sp/lr-scheduling at 8ace3a3,
-  each cooldown joined to the constant run that it branches from. index.csv has a
-  row for each run: file, kind, dataset, layers, width, peak_lr and decay_fraction.
-
-It needs Debian's dataset-fashion-mnist too, and takes about ten minutes on one core.
+public_runs.py describes the folder. The study `networks` needs Debian's dataset-fashion-mnist too.
+All of them take about five minutes on one core.
 """
 
 import argparse
@@ -22,7 +15,8 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import xarray as xr
-from forecast_curves import SETS, scheduled_cases
+from forecast_curves import scheduled_cases
+from public_runs import as_curve, lr_scheduling, print_table
 from threadpoolctl import threadpool_limits
 
 import sgdcurves as sg
@@ -37,12 +31,6 @@ OTHER_TRIPLES = (
     ("cosine_24000", "constant_24000", "wsd_20000_24000"),
     ("wsd_20000_24000", "wsdld_20000_24000", "constant_24000"),
 )
-
-
-def print_table(header, rows):
-    for row in header, ["---"] * len(header), *rows:
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
 
 
 def wide_prior_alone():
@@ -73,60 +61,53 @@ def protocol(folder):
     print_table(["Fitted on", *(f"{size}M" for size in SIZES)], rows)
 
 
-def is_tuning(index):
-    """Runs of one model and peak rate share their starts, so they stay on one side."""
-    one_model = (index.dataset == "slimpajama") & index.peak_lr.isin([1e-4, 1e-3, 3e-3])
-    return one_model | (index.layers == 10)
-
-
 def judged(run, share):
+    """One row of a study. A run that `fit` refuses has none of the figures."""
     end, truth = float(run.step[-1]), float(run[-1])
     seen = run.sel(step=slice(None, share * end))
-    fit = sg.fit(seen, end, schedule=sg.schedules.table(run.step, run.lr))
+    try:
+        fit = sg.fit(seen, end, schedule=sg.schedules.table(run.step, run.lr))
+    except sg.InputError:
+        return {}
     low, high = fit.forecast_interval
     return {
-        "held": low <= truth <= high,
-        "miss": abs(fit.forecast / truth - 1),
+        "covered": float(low <= truth <= high),
+        "error": abs(fit.forecast / truth - 1),
         "half-width": (high - low) / 2 / fit.forecast,
-        "no rate": abs(sg.fit(seen.drop_vars("lr"), end).forecast / truth - 1),
         "last": abs(float(seen[-1]) / truth - 1),
     }
 
 
 def halves(folder):
-    """Given the start of one run and its schedule, foretell its last value."""
-    index = pd.read_csv(folder / "lr-scheduling" / "index.csv")
-    runs = [sg.read_log(folder / "lr-scheduling" / name, "loss") for name in index.file]
+    """Given the start of one run and its schedule, predict its last value."""
+    index, runs = lr_scheduling(folder)
     study = index.join(pd.DataFrame([judged(run, 0.5) for run in runs]))
-    held_out = study[~is_tuning(index)]
+    held_out = study[~study.tuning]
     groups = {"held out": held_out}
     groups |= {f"- {kind}": part for kind, part in held_out.groupby("kind")}
-    groups["- cooldown not begun"] = held_out.query("kind == 'cooldown' and decay_fraction <= 0.5")
-    groups["- other models"] = held_out[held_out.dataset != "slimpajama"]
-    groups["tuning"] = study[is_tuning(index)]
-    groups["all"] = study
-    groups["all cooldowns"] = study[study.kind == "cooldown"]
+    groups["tuning"] = study[study.tuning]
     groups |= {f"all at rate {lr:g}": part for lr, part in study.groupby("peak_lr")}
-    groups["held out, from a quarter"] = pd.DataFrame(
-        [judged(runs[i], 0.25) for i in held_out.index]
-    )
+    lengths = pd.cut(study.iterations, [0, 20_000, 40_000, 50_000])
+    groups |= {f"all of {n} steps": part for n, part in study.groupby(lengths, observed=True)}
+    long = [as_curve(pd.read_csv(path)) for path in sorted((folder / "long-runs").glob("*.csv"))]
+    groups["long runs"] = pd.DataFrame([judged(run, 0.5) for run in long])
     print_judged(groups)
 
 
+def quarters(folder):
+    """The same from a quarter of the way."""
+    index, runs = lr_scheduling(folder)
+    rows = [judged(runs[i], 0.25) for i in index.index[~index.tuning]]
+    print_judged({"held out, from a quarter": pd.DataFrame(rows)})
+
+
 def print_judged(groups):
-    medians = ["miss", "half-width", "no rate", "last"]
-    print_table(
-        ["Runs", "Count", "Interval holds", "Median miss", "Half-width", "No rate", "Last value"],
-        [
-            [
-                name,
-                len(part),
-                f"{part.held.mean():.0%}",
-                *map("{:.2%}".format, part[medians].median()),
-            ]
-            for name, part in groups.items()
-        ],
-    )
+    def row(name, part):
+        medians = map("{:.2%}".format, part[["error", "half-width", "last"]].median())
+        return [name, len(part), part.covered.isna().sum(), f"{part.covered.mean():.0%}", *medians]
+
+    header = ["Runs", "Count", "Refused", "Coverage", "Median error", "Half-width", "Last value"]
+    print_table(header, [row(*group) for group in groups.items()])
 
 
 def softmax(folder):
@@ -145,18 +126,14 @@ def softmax(folder):
             with wide_prior_alone():
                 found += [f"{sg.fit(seen, warmup=0).parameters[key]:.3f}" for key in "pq"]
             rows.append([name, lr, f"{until:g}", f"{miss.mean():.2%}", f"{miss[-1]:.2%}", *found])
-    print_table(["Of", "Rate", "α", "Mean miss", "At the end", *"pqrm", "Wide p", "Wide q"], rows)
+    print_table(["Of", "Rate", "α", "Mean error", "At the end", *"pqrm", "Wide p", "Wide q"], rows)
 
 
 def networks(folder):
     """The same on curves far from a language model's: small classifiers on Fashion-MNIST."""
-    rows = []
-    for which in SETS:
-        for case in scheduled_cases(which, 24):
-            rows.append({"set": which, "of": case.family, **judged(case.curve, 0.5)})
-    print_judged(
-        {f"{which}: {of}": part for (which, of), part in pd.DataFrame(rows).groupby(["set", "of"])}
-    )
+    cases = scheduled_cases("held-out", 24)
+    rows = [{"of": case.family, **judged(case.curve, 0.5)} for case in cases]
+    print_judged(dict(list(pd.DataFrame(rows).groupby("of"))))
 
 
 def speed(folder):
@@ -176,8 +153,11 @@ def speed(folder):
     print(f"100,000 steps: {law:.2f} s with the rate, {plain:.2f} s without; {law / plain:.1f}x\n")
 
 
+STUDIES = protocol, halves, quarters, networks, softmax, speed
+
+
 def main():
-    studies = {study.__name__: study for study in (protocol, halves, networks, softmax, speed)}
+    studies = {study.__name__: study for study in STUDIES}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("curves", type=Path)
     parser.add_argument("--only", nargs="+", choices=studies, default=list(studies))

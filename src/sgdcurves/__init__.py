@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sgdcurves.features.model import Features
     from sgdcurves.forecast.fit import fit
     from sgdcurves.forecast.logs.read import read_log
+    from sgdcurves.forecast.rank import rank
     from sgdcurves.heads.files.readers import read_features
     from sgdcurves.heads.head import Head
     from sgdcurves.heads.probe import probe
@@ -64,6 +65,7 @@ __all__ = [
     "plot",
     "power_spectrum",
     "probe",
+    "rank",
     "read_features",
     "read_log",
     "save",
@@ -99,6 +101,7 @@ _HOMES = {
     "plot": "plotting",
     "power_spectrum": "models.inputs.spectrum",
     "probe": "heads.probe",
+    "rank": "forecast.rank",
     "read_features": "heads.files.readers",
     "read_log": "forecast.logs.read",
     "save": "results.storage",

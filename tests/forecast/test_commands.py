@@ -9,7 +9,8 @@ import pytest
 from plain_schedule_law import END, PEAK, WARMUP, logged
 
 import sgdcurves as sg
-from sgdcurves.forecast.curve import schedule_of_run
+from sgdcurves.forecast.curve import checked_run
+from sgdcurves.forecast.run_schedule import schedule_of_run
 
 HALF = logged("cooldown").sel(step=slice(END / 2))
 TRUTH = float(logged("cooldown", scatter=0)[-1])
@@ -39,7 +40,7 @@ def unseen(monkeypatch):
     ],
 )
 def test_shapes_take_what_they_lack_from_the_log(text, steps, rates):
-    schedule = schedule_of_run(text, HALF, None, END, END)
+    schedule = schedule_of_run(text, checked_run(HALF, []), END, END)
     assert schedule(steps) == pytest.approx(rates, rel=0.05)
 
 
@@ -89,7 +90,7 @@ def test_whatif_ranks_the_usual_futures_and_exports_the_best(command):
     assert set(pd.read_csv("results/whatif.csv").schedule) == set(ends)
     assert Path("results/whatif.png").read_bytes().startswith(b"\x89PNG")
     assert "--overwrite" in command("whatif", "log.csv", "--metric", "loss").err
-    exported = schedule_of_run("results/schedule.csv", HALF, None, END, END)
+    exported = schedule_of_run("results/schedule.csv", checked_run(HALF, []), END, END)
     assert sg.fit(HALF, schedule=exported).forecast == pytest.approx(ends["best"], rel=1e-4)
     torch = pytest.importorskip("torch")
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1)
@@ -105,7 +106,8 @@ def test_whatif_takes_a_schedule_that_the_log_did_not_follow_for_a_new_run(comma
         "whatif", "log.csv", "--metric", "loss", "--so-far", "constant:3e-4,warmup=500", *schedules
     )
     assert re.search(
-        r"\nwsd:until=15000 +15000 .*\ncosine \(a new run\) +20000 .*\nbest ", done.out
+        r"\nwsd:until=15000 +0.0003 +15000 .*\ncosine \(a new run\) +0.0003 +20000 .*\nbest ",
+        done.out,
     )
 
 

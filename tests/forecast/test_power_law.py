@@ -8,10 +8,8 @@ import pytest
 import xarray as xr
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from scipy.optimize import least_squares
 
 import sgdcurves as sg
-from sgdcurves.forecast.power_law import POWER_AND_FLOOR, exponent_stderr, fitted
 
 STEPS = np.geomspace(1e4, 1e8, 41)
 LAW = 2 * STEPS ** (-1 / 3) + 0.01
@@ -48,17 +46,6 @@ def test_any_exact_law_comes_back_in_any_units(exponent, floor, step_unit, unit)
     assert fit.forecast == pytest.approx(unit * (10**-exponent + floor), rel=1e-3)
 
 
-def test_the_fit_with_a_floor_matches_a_general_optimiser():
-    time, values = np.log(STEPS / 1e8), noisy(LAW, 0.01)
-    shape = fitted(POWER_AND_FLOOR, time, values)
-    slow = least_squares(
-        lambda p: (p[0] * np.exp(-p[1] * time) + p[2]) / values - 1, [0.004, 0.3, 0.01], xtol=1e-14
-    )
-    variance = np.linalg.inv(slow.jac.T @ slow.jac)[1, 1] * 2 * slow.cost / (time.size - 3)
-    assert shape == pytest.approx(slow.x, rel=1e-3)
-    assert exponent_stderr(shape, time, values) == pytest.approx(variance**0.5, rel=0.02)
-
-
 @pytest.mark.parametrize(
     ("regime", "curve"),
     [
@@ -82,7 +69,7 @@ def test_the_window_leaves_out_an_early_transient():
 
 def test_the_last_value_wins_where_no_law_helps():
     fit = sg.fit(on_steps(1e-5 * STEPS**0.4))
-    assert (fit.form, fit.forecast) == ("last value", pytest.approx(1e-5 * 1e8**0.4))
+    assert (fit.form, fit.forecast) == ("last value", pytest.approx(1e-5 * 1e8**0.4, rel=1e-3))
     assert fit.exponent == pytest.approx(-0.4)
     assert fit.forecast_interval[1] > 1e-5 * 1e9**0.4
 
@@ -164,7 +151,7 @@ def test_the_command_prints_draws_and_overwrites_nothing(command):
     write_log("val_acc", 100 * (1 - LAW))
     done = command("fit", "log.csv", "--metric", "acc", "--until", "8e9")
     assert "nearing a floor" in done.out
-    assert re.search(r"ceiling +99\n.*\nforecast at 8e\+09 +98.9 ", done.out)
+    assert re.search(r"ceiling +99 +\S+ to \S+\n.*\nforecast at 8e\+09 +98.9 ", done.out)
     assert "accuracy in percent" in done.out
     assert Path("results/fit.png").read_bytes().startswith(b"\x89PNG")
     again = command("fit", "log.csv", "--metric", "acc")

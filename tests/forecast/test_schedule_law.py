@@ -131,9 +131,11 @@ def test_a_constant_rate_changes_nothing_but_allows_what_ifs(half):
         sg.fit(curve.drop_vars("lr")).predict([1, 2], [1, 1])
 
 
-def test_a_changing_rate_without_a_future_is_held_and_said_to_be():
-    with pytest.warns(UserWarning, match="stays at its last value, 9e-05"):
-        fit = sg.fit(logged("drop").sel(step=slice(15_000)), END)
+def test_a_changing_rate_is_held_only_when_asked_to_be():
+    curve = logged("drop").sel(step=slice(15_000))
+    with pytest.raises(sg.InputError, match=r"give the schedule.*its last value, 9e-05"):
+        sg.fit(curve, END)
+    fit = sg.fit(curve, END, schedule="constant")
     assert fit.forecast == pytest.approx(float(truth("drop")[-1]), rel=2e-3)
 
 
@@ -188,7 +190,7 @@ def test_a_run_that_overfits_is_called_rising():
     curve = logged("linear") + 0.3 * np.maximum(STEPS / END - 0.5, 0) * 2
     fit = sg.fit(curve, END)
     assert fit.regime == "rising"
-    assert "do not rely" in fit.notes[0]
+    assert "its best value was at step 10000" in fit.notes[0]
 
 
 @pytest.mark.parametrize("name", ["loss", "error"])
@@ -257,11 +259,12 @@ def with_rate(change):
     [
         (with_rate(lambda lr: lr.where(lr.step != 800, -1)), {}, "negative at step 800"),
         (with_rate(lambda lr: 0 * lr), {}, "zero throughout"),
-        (with_rate(lambda lr: lr.where(lr.step > 9500, 0)), {}, "zero until"),
+        (with_rate(lambda lr: lr.where(lr.step > 9500, 0)), {"until": 1e4}, "zero until"),
         (first_half("linear"), {"schedule": COOLDOWN}, "contradicts.*step 10000 it gives 0.0003"),
         (first_half("constant"), {"schedule": lambda step: PEAK - step}, "schedule is negative"),
         (first_half("constant"), {"schedule": lambda step: None}, "one number"),
-        (first_half("constant"), {"schedule": "cosine"}, "function of the step"),
+        (first_half("constant"), {"schedule": [1, 2]}, "function of the step"),
+        (first_half("constant"), {"schedule": "cosine"}, "needs its end"),
         (first_half("constant"), {"schedule": COOLDOWN, "until": 5}, "before the curve's last"),
         (first_half("constant"), {"warmup": END}, "ended before the log begins"),
         (first_half("constant").drop_vars("lr"), {"warmup": 5}, "needs a rate"),

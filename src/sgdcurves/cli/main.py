@@ -32,6 +32,8 @@ _COMMANDS = {
     "reproduce": ("papers.command:reproduce", "Draw the papers' figures, and test their claims."),
     "fit": ("forecast.command:fit", "Forecast where a logged training run will end."),
     "whatif": ("forecast.whatif:whatif", "Compare schedules for a logged run."),
+    "scale": ("forecast.scale:scale", "Forecast a larger model from a ladder of smaller ones."),
+    "rank": ("forecast.command:rank", "Say which runs of a sweep will end best."),
     "embed": ("heads.embedding.command:embed", "Turn images or texts into a feature file."),
     "probe": ("heads.command:probe", "Fit a head to features, and say what more labels give."),
     "predict": ("heads.command:predict", "Label new rows with a saved head."),

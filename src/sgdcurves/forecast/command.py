@@ -1,12 +1,13 @@
-"""`sgdcurves fit`, and the flags that the forecasts share."""
+"""`sgdcurves fit` and `sgdcurves rank`, and what the forecasts' commands share."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+import xarray as xr
 from cyclopts import Parameter
 
 from sgdcurves.cli.flags import OUTPUT, OutputFlags, reads_text
@@ -18,18 +19,20 @@ from sgdcurves.cli.output import (
     print_table,
     write_figure,
 )
+from sgdcurves.errors import InputError
 from sgdcurves.forecast import report
-from sgdcurves.forecast.curve import schedule_of_run
-from sgdcurves.forecast.fit import Fit
-from sgdcurves.forecast.fit import fit as fit_curves
+from sgdcurves.forecast.fit import fit_named
 from sgdcurves.forecast.logs.flags import LOG, LogFlags
-from sgdcurves.forecast.rates import end_of
+from sgdcurves.forecast.rank import ranked
 from sgdcurves.forecast.report import shown, whole_score
+from sgdcurves.forecast.result import Fit
+from sgdcurves.forecast.run_schedule import NO_SCHEDULE
 from sgdcurves.results.storage import save
 from sgdcurves.schedule_text import SCHEDULE_HELP
 
 FROM_THE_LOG = "What a shape leaves out comes from the log and --until; a file has step and lr."
-_FILES = ("fit.csv", *figure_names("fit"))
+_FIT_FILES = ("fit.csv", *figure_names("fit"))
+_RANK_FILES = ("rank.csv", *figure_names("rank"))
 Logs = Annotated[
     list[Path],
     Parameter(
@@ -62,38 +65,19 @@ def fit(
     Args:
         until: The step to forecast; by default where the schedule ends, or ten times the last.
     """
-
-    curves, rate = [reading.read(path) for path in log], None
-    if schedule is not None:
-        rate = schedule_of_run(schedule, curves[-1], warmup, until, until)
-        until = (end_of(rate) or None) if until is None else until
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        result = fit_curves(curves, until, schedule=rate, warmup=warmup)
-    claim(output.out, _FILES, output.overwrite)
-    save(result.path.assign(metric=result.curve.metric), output.out / _FILES[0])
-
-    def draw() -> object:
-        from sgdcurves.forecast.plots import plot_fit
-
-        return plot_fit(result)
-
-    with without_glyph_warnings():
-        write_figure(draw, output.out, "fit")
-    cautions = [str(caution.message) for caution in caught]
-    if output.json:
-        print_json(_content(result) | {"files": [output.out / name for name in _FILES]})
-    else:
+    curves = [(str(path), reading.read(path)) for path in log]
+    result, cautions = fit_named(curves, until, schedule, warmup=warmup)
+    claim(output.out, _FIT_FILES, output.overwrite)
+    save(result.path.assign(metric=result.curve.metric), output.out / _FIT_FILES[0])
+    draw(lambda plots: plots.plot_fit(result), output, "fit")
+    if not output.json:
         print(f"{report.headline(result)}\nRegime: {result.regime}\n")
         print_table(report.HEADER, report.rows(result))
-        print()
-        notes = [*report.method(result), *(note for note in result.notes if note not in cautions)]
-        print_notes([*notes, f"Wrote to {output.out}: {', '.join(_FILES)}"])
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=1)
+    notes = [*report.method(result), *result.notes]
+    finish(output, _content(result), _FIT_FILES, dict(curves).values(), notes, cautions)
 
 
 def _content(result: Fit) -> dict[str, Any]:
-
     curve = result.curve
     content = {"metric": curve.metric, "step": curve.step_name, "points": curve.size}
     content |= {part.name: getattr(result, part.name) for part in fields(result) if part.repr}
@@ -102,12 +86,84 @@ def _content(result: Fit) -> dict[str, Any]:
             "forecast": shown(curve, result.forecast),
             "forecast_interval": [shown(curve, end) for end in result.forecast_interval[::-1]],
             "ceiling": shown(curve, result.floor),
+            "ceiling_interval": [shown(curve, end) for end in result.floor_interval[::-1]],
         }
     return content
 
 
-@contextlib.contextmanager
-def without_glyph_warnings() -> Iterator[None]:
-    """A name in a script that the font lacks would raise a warning for every letter."""
+@reads_text
+def rank(
+    log: Annotated[
+        list[Path], Parameter(name="--log", help="A log for each run, of any kind that fit reads.")
+    ],
+    *,
+    until: float | None = None,
+    schedule: Annotated[
+        str | None,
+        Parameter(help=f"The runs' rate. A shape takes each run's own peak. {SCHEDULE_HELP}"),
+    ] = None,
+    reading: LogFlags = LOG,
+    output: OutputFlags = OUTPUT,
+) -> None:
+    """Say which runs of a sweep will end best, and which can be stopped now.
+
+    Args:
+        until: The step at which to compare the runs; by default where each schedule ends.
+    """
+    if len(set(log)) < len(log):
+        raise InputError("a log is given twice; give each once")
+    claim(output.out, _RANK_FILES, output.overwrite)
+    curves = {str(path): reading.read(path) for path in log}
+    table, fits, cautions = ranked(curves, until, schedule)
+    save(
+        xr.Dataset(table.set_axis(np.array(table.index, str)).rename_axis("run")),
+        output.out / _RANK_FILES[0],
+    )
+    draw(lambda plots: plots.plot_rank(table, fits), output, "rank")
+    notes = [
+        f"Keep {table.keep.sum()} of {len(table)}: by these forecasts, the best run is among them "
+        "with a chance of 95% or more.",
+        *dict.fromkeys(
+            note for fit in fits.values() for note in fit.notes if note.startswith(NO_SCHEDULE)
+        ),
+    ]
+    curve = next(iter(fits.values())).curve
+    if not output.json:
+        print_table(*report.ranking(table, fits))
+    content = {"metric": curve.metric, "table": table.reset_index().to_dict("records")}
+    notes += cautions
+    finish(output, content | {"notes": notes}, _RANK_FILES, curves.values(), notes, cautions)
+
+
+def draw(make: Callable[[Any], object], output: OutputFlags, stem: str) -> None:
+    """Write the figure that `make` draws, given the module of plots."""
+
+    def figure() -> object:
+        from sgdcurves.forecast import plots
+
+        return make(plots)
+
+    # A name in a script that the font lacks would raise a warning for every letter.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield
+        write_figure(figure, output.out, stem)
+
+
+def finish(
+    output: OutputFlags,
+    content: dict[str, Any],
+    files: Sequence[str],
+    curves: Iterable[xr.DataArray],
+    notes: Sequence[str],
+    cautions: Sequence[str],
+) -> None:
+    """Print the JSON, or what follows the table; and then the warnings."""
+    sources = dict.fromkeys(filter(None, (curve.attrs.get("source") for curve in curves)))
+    if output.json:
+        paths = [output.out / name for name in files]
+        print_json(content | {"source": " ".join(sources), "files": paths})
+    else:
+        print()
+        others = [note for note in notes if note not in cautions]
+        print_notes([*others, *sources, f"Wrote to {output.out}: {', '.join(files)}"])
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=1)

@@ -1,41 +1,103 @@
-"""A curve made ready for fitting: checked, without spikes, and averaged in bins of log step."""
+"""What a forecast starts from: a checked curve with its rates, and what can be seen in it."""
 
-import math
-from pathlib import Path
-from typing import Any, NamedTuple
+import contextlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter, percentile_filter
 
-from sgdcurves import checks, schedules
+from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import rate_names
 from sgdcurves.forecast.rates import LARGEST, SMALLEST, Rates, checked_rates
 from sgdcurves.results.statistics import mean_and_stderr
-from sgdcurves.schedule_text import parse_schedule, read_schedule
 
+FEWEST_POINTS = 8
+NORMAL_95 = 1.645
+STEP_NAMES = ("step", "steps", "iteration", "iter", "epoch")
+_RATE_NAMES = ("lr", "learning_rate")
 _NO_RATE = "name the right column with --lr-column, or fit without a rate with --lr-column none"
 
-_STEPS = ("step", "steps", "iteration", "iter", "epoch")
-FEWEST_POINTS = 8
-LATE = math.log(3)  # the stretch of time that counts as the end of the curve
-_BINS_PER_DECADE, _FEWEST_BINS, _FEWEST_FOR_A_SLOPE = 20, 24, 5
-_LEAST_SPIKE = 0.2
-
-_DEVIATIONS = 7.0
+_ERROR = re.compile(r"(?<![a-z])(err|error|errors|wer|cer)(?![a-z])")
+_LOSS = re.compile(r"squared?|abs|loss")
+_PERPLEXITY = re.compile(r"(?<![a-z])(ppl|perplexity)(?![a-z])")
+_LOGARITHM = re.compile(r"(?<![a-z])(log|ln)[ _(-]*(ppl|perplexity)")
+_SPIKE_DEVIATIONS = 7.0
 
 
-def checked_curve(curve: Any, notes: list[str]) -> tuple[xr.DataArray, Rates | None]:
-    """The finite values at positive steps, on a rising `step`; and the rates, if it has them."""
-    if not isinstance(curve, xr.DataArray):
-        raise InputError(
-            "fit takes a curve, as from read_log or result.error, or a list of them; "
-            f"not {type(curve).__name__}"
-        )
-    name, attrs = curve.name, dict(curve.attrs)
+class TooShort(InputError):
+    """The curve has too few points to fit."""
+
+
+class NotLearning(InputError):
+    """The run has diverged, or has never improved."""
+
+
+class Diverged(NotLearning):
+    """The curve ends in NaN or infinity."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One run. The laws see a perplexity as its logarithm, which is a loss.
+
+    Attributes:
+        name: What messages call it.
+        curve: The finite values at positive steps, on a rising `step`.
+        rates: Those that are known, which may reach beyond the curve.
+        size: The model's parameters.
+        batch: The tokens or examples in a step.
+        warmup: The length of a linear warm-up before the rates begin, if it is known.
+    """
+
+    name: str
+    curve: xr.DataArray
+    rates: Rates | None
+    size: float = 1.0
+    batch: float = 1.0
+    warmup: float | None = None
+
+    @property
+    def step(self) -> Floats:
+        return self.curve.step.values
+
+    @property
+    def last(self) -> float:
+        return float(self.step[-1])
+
+    @property
+    def kind(self) -> str:
+        """Whether it is a "loss", an "error" or a "perplexity", as its name tells."""
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(self.curve.name)).lower()
+        if _PERPLEXITY.search(name) and not _LOGARITHM.search(name) and self.curve.min() > 1:
+            return "perplexity"
+        return "error" if _ERROR.search(name) and not _LOSS.search(name) else "loss"
+
+    @property
+    def value(self) -> Floats:
+        return np.log(self.curve.values) if self.kind == "perplexity" else self.curve.values
+
+    def as_logged(self, value: Any) -> Any:
+        """From the laws' scale back to the curve's, where a share of mistakes is 1 at most."""
+        if self.kind == "perplexity":
+            return np.exp(np.minimum(value, 700))
+        return np.minimum(value, 1) if self.kind == "error" and self.curve.max() <= 1 else value
+
+    @property
+    def rate_resolution(self) -> float:
+        """How far a logged rate may be from the true one, because it was printed rounded."""
+        return float(self.curve.attrs.get("lr_resolution", 0.0))
+
+
+def checked_run(curve: Any, notes: list[str], name: str = "the run") -> Run:
+    curve = _as_array(curve)
+    metric, attrs = curve.name, dict(curve.attrs)
     if curve.dtype.kind not in "fiu":
         raise InputError(f"the curve must hold numbers, not {curve.dtype}")
     if "seed" in curve.dims:
@@ -53,15 +115,56 @@ def checked_curve(curve: Any, notes: list[str]) -> tuple[xr.DataArray, Rates | N
     steps, values = curve[clock].values.astype(float), curve.values.astype(float)
     for index in np.flatnonzero(np.diff(steps) == 0):
         raise InputError(f"{clock} {steps[index]:g} is repeated; keep one value for each")
-    if not (finite := np.isfinite(values)).all():
+    finite = np.isfinite(values)
+    _check_not_diverged(steps, values, attrs.get("diverged_at"), notes)
+    if not finite.all():
         notes.append(f"Values that are NaN or infinite are left out: {(~finite).sum():,} of them.")
     rates = _logged_rates(curve, steps)
     steps, values = (array[finite & (steps > 0)] for array in (steps, values))
     _check_range(steps, values)
-    curve = xr.DataArray(values, {"step": steps}, name=name, attrs={"step_name": clock, **attrs})
+    curve = xr.DataArray(values, {"step": steps}, name=metric, attrs={"step_name": clock, **attrs})
     if rates is None:
-        return curve, None
-    return curve.assign_coords(lr=("step", rates(steps))), rates.up_to(steps[-1])
+        return Run(name, curve, None)
+    return Run(name, curve.assign_coords(lr=("step", rates(steps))), rates.up_to(steps[-1]))
+
+
+def _as_array(curve: Any) -> xr.DataArray:
+    if isinstance(curve, xr.DataArray):
+        return curve
+    if isinstance(curve, pd.Series):
+        curve = pd.DataFrame({"step": curve.index, curve.name or "value": curve.to_numpy()})
+    if isinstance(curve, xr.Dataset) or not isinstance(curve, pd.DataFrame | Mapping):
+        raise InputError(
+            "a curve must come from read_log or a result's variable, or be a Series, a DataFrame "
+            f"or a dict of columns; not {type(curve).__name__}"
+        )
+    try:
+        table = pd.DataFrame(curve)
+    except ValueError as error:
+        raise InputError(f"the curve's columns do not make a table: {error}") from None
+    if str(table.index.name).lower() in STEP_NAMES and table.index.name not in table:
+        table = table.reset_index()
+    names = [str(name).lower() for name in table]
+    step = next((names.index(name) for name in STEP_NAMES if name in names), None)
+    rate = next((names.index(name) for name in _RATE_NAMES if name in names), None)
+    metrics = [i for i, name in enumerate(names) if name not in (*STEP_NAMES, *_RATE_NAMES)]
+    if step is None or len(metrics) != 1:
+        raise InputError(
+            "a table must have the column step, one metric and perhaps lr, and this has "
+            f"{checks.shown(list(table))}; choose those columns"
+        )
+
+    def column(place: int) -> Floats:
+        cells = table.iloc[:, place]
+        if cells.dtype.kind not in "Mm":  # a date would pass for a number
+            with contextlib.suppress(TypeError, ValueError):
+                return cells.to_numpy(float, na_value=np.nan)
+        raise InputError(f"the column {cells.name!r} must hold numbers, not {cells.dtype}")
+
+    coords = {"step": ("step", column(step))}
+    if rate is not None:
+        coords["lr"] = "step", column(rate)
+    return xr.DataArray(column(metrics[0]), coords, "step", str(table.columns[metrics[0]]))
 
 
 def _whole_seeds(curve: xr.DataArray, notes: list[str]) -> xr.DataArray:
@@ -73,6 +176,29 @@ def _whole_seeds(curve: xr.DataArray, notes: list[str]) -> xr.DataArray:
     if (short := ends < ends.max()).any():
         notes.append(f"Seeds that end early are left out: {short.sum()} of {short.size}.")
     return curve.isel(seed=~short)
+
+
+def _check_not_diverged(
+    steps: Floats, values: Floats, logged: float | None, notes: list[str]
+) -> None:
+    """`logged` is where the log's reader saw the values turn NaN for good."""
+    finite = np.flatnonzero(np.isfinite(values))
+    if not finite.size:
+        logged = steps[0] if steps.size else logged
+    else:
+        tail = values[finite[-1] + 1 :]
+        # A table has gaps wherever its metric was not evaluated, and may end in one.
+        gap = np.diff(finite).max(initial=1) - 1
+        if np.isinf(tail).any() or tail.size > gap:
+            logged = steps[finite[-1] + 1]
+        elif logged is not None and logged - steps[-1] > 3 * np.diff(steps).max(initial=0) > 0:
+            notes.append(f"The curve is cut from a run that diverged at step {logged:g}.")
+            return
+    if logged is not None:
+        raise Diverged(
+            f"the run diverged at step {logged:g}: its values are NaN or infinite from there on, "
+            "so it has no forecast; restart it from an earlier checkpoint, with a lower rate"
+        )
 
 
 def _logged_rates(curve: xr.DataArray, steps: Floats) -> Rates | None:
@@ -95,7 +221,7 @@ def _logged_rates(curve: xr.DataArray, steps: Floats) -> Rates | None:
 
 def _check_range(steps: Floats, values: Floats) -> None:
     if steps.size < FEWEST_POINTS:
-        raise InputError(
+        raise TooShort(
             f"too few points to fit: the curve has {steps.size} after step 0, and {FEWEST_POINTS} "
             "are needed; train for longer, or log more often"
         )
@@ -118,86 +244,7 @@ def _check_range(steps: Floats, values: Floats) -> None:
         )
 
 
-class Line(NamedTuple):
-    slope: float
-    stderr: float
-
-
-def line(x: Floats, y: Floats) -> Line:
-    """The least-squares line through three points or more."""
-    centred = x - x.mean()
-    slope = centred @ (y - y.mean()) / (centred @ centred)
-    misses = y - y.mean() - slope * centred
-    return Line(float(slope), float(np.sqrt(misses @ misses / (x.size - 2) / (centred @ centred))))
-
-
-class Points(NamedTuple):
-    """Without bins, the many late values of an even log would outvote all that came before.
-
-    Attributes:
-        time: The log of each bin's step over the last step.
-        values: Each bin's mean, which is positive.
-        noise: The relative scatter of a single late value.
-    """
-
-    time: Floats
-    values: Floats
-    noise: float
-
-    def last(self, span: float, fewest: int, end: int | None = None) -> tuple[Floats, Floats]:
-        """The times and values within `span` of the end, or of the bin before `end`."""
-        time, values = self.time[:end], self.values[:end]
-        count = max(int(np.count_nonzero(time >= time[-1] - span - 1e-9)), fewest)
-        return time[-count:], values[-count:]
-
-    def slope_window(self, end: int | None = None) -> tuple[Floats, Floats]:
-        return self.last(LATE, _FEWEST_FOR_A_SLOPE, end)
-
-    def earlier_slope(self) -> Line:
-        """The slope over the stretch before the last."""
-        return self.slope(max(int(np.searchsorted(self.time, -LATE)), 4))
-
-    def slope(self, end: int | None = None) -> Line:
-        """The slope on logarithmic axes at the end, or just before the bin `end`."""
-        time, values = self.slope_window(end)
-        return line(time, np.log(values))
-
-
-def binned(curve: xr.DataArray, notes: list[str]) -> Points:
-    steps, values = curve.step.values, curve.values
-    time = np.log(steps / steps[-1])
-    spiking = spikes(steps, np.maximum(values, values[values > 0].min()), _LEAST_SPIKE)
-    if spiking.any() and (~spiking).sum() >= FEWEST_POINTS:
-        notes.append(
-            f"Spikes are left out: {spiking.sum():,} of the values, the first at step "
-            f"{steps[spiking][0]:g}."
-        )
-        steps, values, time = steps[~spiking], values[~spiking], time[~spiking]
-    width = min(math.log(10) / _BINS_PER_DECADE, -time[0] / _FEWEST_BINS)
-    bins = np.unique(np.ceil(time / width), return_inverse=True)[1]
-    if bins[-1] + 1 < FEWEST_POINTS:  # the steps come in a few tight clusters
-        bins = np.arange(steps.size) * min(steps.size, _FEWEST_BINS) // steps.size
-    counts = np.bincount(bins)
-    means = np.bincount(bins, values) / counts
-    # An error of zero is one too small for the test set to show.
-    largest = max(means.max(), SMALLEST**3)  # without its spikes, a curve may be all but zero
-    least = max(means[means > 0].min(initial=largest) / 2, SMALLEST * largest)
-    if (means < least).any():
-        notes.append(f"Values of zero, or next to it, are taken as {least:.3g}.")
-    late = values[-max(FEWEST_POINTS, int(np.count_nonzero(time > -LATE))) :]
-    # Second differences take the trend out; of white noise they have six times the variance.
-    noise = np.sqrt(np.mean(np.diff(np.log(np.maximum(late, least)), 2) ** 2) / 6)
-    return Points(np.bincount(bins, time) / counts, np.maximum(means, least), float(noise))
-
-
-def local_slope(points: Points, last: float) -> xr.DataArray:
-    ends = range(4, points.time.size + 1)
-    middles = [points.slope_window(end)[0].mean() for end in ends]
-    slopes = [points.slope(end).slope for end in ends]
-    return xr.DataArray(slopes, {"step": last * np.exp(middles)}, name="slope")
-
-
-def roughness(step: Floats, value: Floats) -> Floats:
+def _roughness(step: Floats, value: Floats) -> Floats:
     """How far each inner value lies off the line between its neighbours, on logarithmic axes.
 
     It is scaled so that white noise keeps its standard deviation.
@@ -208,51 +255,38 @@ def roughness(step: Floats, value: Floats) -> Floats:
     return np.abs(off) / np.sqrt(1 + share**2 + (1 - share) ** 2)
 
 
+def scatter_of(step: Floats, value: Floats) -> float:
+    """The relative scatter of one value. A quantile, so that spikes do not count."""
+    return float(np.quantile(_roughness(step, value), 0.75)) / 1.15  # a normal's own quantile
+
+
 def spikes(step: Floats, value: Floats, least: float) -> NDArray[np.bool_]:
     """Which positive values stand far above their neighbours, and by the share `least` or more."""
     logs, reach = np.log(value), min(max(step.size // 30, 2), 50)
     # A running median follows any steady fall exactly, even a sudden one.
     usual = median_filter(logs, 2 * reach + 1, mode="nearest")
     usual[-1] = min(logs[-2] + max(logs[-2] - logs[-3], 0), logs.max())
-    rough = np.pad(roughness(step, value), 1, mode="edge")
+    rough = np.pad(_roughness(step, value), 1, mode="edge")
     scatter = percentile_filter(rough, 70, min(2 * reach + 21, step.size), mode="reflect")
     # An error on a small test set moves by whole examples, however small it is.
     grain = np.diff(np.unique(value)).min(initial=value.max())
-    stands_out = logs - usual > np.maximum(_DEVIATIONS * scatter, np.log1p(least))
+    stands_out = logs - usual > np.maximum(_SPIKE_DEVIATIONS * scatter, np.log1p(least))
     return stands_out & (value - np.exp(usual) > 3 * grain)
 
 
-def schedule_of_run(
-    text: str, curve: xr.DataArray, warmup: float | None, length: float | None, reach: float | None
-) -> schedules.Schedule:
-    """A schedule in the log's own steps. What a shape leaves out comes from the log.
+def best_step(run: Run) -> str:
+    """Where the curve was best, in words."""
+    step = run.step[run.curve.values.argmin()]
+    return f"its best value was at {run.curve.step_name} {step:g}"
 
-    Args:
-        length: The last step of a shape that names none.
-        reach: The step that a file must reach.
-    """
-    (curve, logged), defaults = checked_curve(curve, []), {}
-    if text.lower().startswith("constant"):
-        defaults["until"] = 10 * float(curve.step[-1])
-    if logged:
-        defaults["peak"] = float(logged.lr.max())
-        if logged.shows_warmup:
-            defaults["warmup"] = logged.from_start(np.inf).warmup
-    given = {"until": length, "warmup": warmup}
-    defaults |= {key: checks.number(key, n) for key, n in given.items() if n is not None}
 
-    def read(path: Path) -> schedules.Table:
-        # A file from `plan` has the rate in the papers' units too.
-        table = read_schedule(path, _STEPS, lambda names: ["torch_lr", "lr", *rate_names(names)])
-        each_step = np.diff(table.alpha[-2:]).tolist() == [1]  # a row for each of N ends at N − 1
-        if reach is not None and table.alpha[-1] + each_step < reach:
-            raise InputError(
-                f"{path} ends at step {table.alpha[-1]:g}, before --until {reach:g}; extend the "
-                "schedule, or lower --until"
-            )
-        return table
-
-    found = parse_schedule(text, "--schedule", defaults, read)
-    if isinstance(found, schedules.Schedule):
-        return found
-    return schedules.Constant(checks.number("--schedule", found))
+def check_learning(run: Run) -> None:
+    """A run that has stayed at its first level, as at too high a rate, follows no law yet."""
+    step, value = run.step, np.maximum(run.value, SMALLEST**3)
+    levels = [np.median(part) for part in (value[:3], *np.array_split(value, FEWEST_POINTS))]
+    change = np.log(max(levels) / min(levels))
+    if step[-1] > 8 * step[0] and change <= min(3 * scatter_of(step, value), 0.03):
+        raise NotLearning(
+            f"the curve has stayed at {float(run.curve[-1]):.3g} since step {step[0]:g}, so the "
+            "run is not learning, and no law can say when it will; try another rate"
+        )

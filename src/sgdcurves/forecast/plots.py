@@ -1,4 +1,4 @@
-"""Pictures of forecasts: a fit with or without a rate, and schedules side by side."""
+"""Pictures of forecasts: a fit, schedules side by side, a sweep, a ladder."""
 
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -6,19 +6,20 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from matplotlib import ticker
+from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sgdcurves.forecast.fit import Fit
-from sgdcurves.forecast.report import shown, shown_name, whole_score
+from sgdcurves.forecast.report import in_short, shown, shown_name, whole_score
+from sgdcurves.forecast.result import Fit
 from sgdcurves.style import COLOURS, literal, panels, plain_ticks
 
 _DATA, _LAW, _PROGRESS, _, _NOISE = COLOURS[:5]
 _OTHERS, _FLOOR = "0.65", "0.8"
 
-_MOST_VECTOR_POINTS = 5000
+_MOST_VECTOR_POINTS, _MOST_NAMED = 5000, 15
 
 
 def plot_fit(fit: Fit) -> Figure:
@@ -54,7 +55,9 @@ def _draw_curve(ax: Axes, fit: Fit) -> None:
     room = 1.05 if is_score else max(1.05, (high / low) ** 0.05)
     if 0 < fit.floor < fit.forecast and fit.floor > low / 2:
         level, name = shown(curve, fit.floor), "ceiling" if is_score else "floor"
-        ax.axhline(level, color="0.4", linewidth=0.9, linestyle=":", label=name)
+        ax.axhline(level, color="0.4", linewidth=0.9, linestyle=":")
+        ends = shown(curve, np.maximum(fit.floor_interval, low / 10))
+        ax.axhspan(*ends, color="0.5", alpha=0.15, linewidth=0, label=f"{name}, 90% interval")
         low = min(low, fit.floor)
     ax.set_ylim(*sorted(shown(curve, np.array([low / room, high * room]))))
     if not is_score and high < 30 * low and 1e-4 < low < 1e4:
@@ -67,7 +70,8 @@ def _draw_slope(ax: Axes, fit: Fit) -> None:
     ax.axhline(0, color="0.4", linewidth=0.6)
     ax.plot(fit.local_slope.step, fit.local_slope, "o-", color=_DATA, markersize=2, linewidth=0.7)
     law = fit.path.forecast
-    slope = -fit.exponent * (1 - fit.floor / law) if np.ptp(law.values) else 0 * law
+    logs = np.log(law.values.clip(1e-300))
+    slope = law.copy(data=np.gradient(logs, np.log(law.step.values)))
     for part, style in (slice(None, fit.window[1]), "-"), (slice(fit.window[1], None), "--"):
         shown = slope.sel(step=part)
         ax.plot(shown.step, shown, style, color=_LAW, linewidth=1.1)
@@ -78,12 +82,12 @@ def plot_schedule_fit(fit: Fit) -> Figure:
     figure, top, bottom, side = curve_over_rate(curve)
     in_view = [path.forecast, np.maximum(path.low, path.forecast / 3)]
     in_view.append(np.minimum(path.high, path.forecast * 3))
-    for index, (run, bins) in enumerate(zip(law.runs[:-1], law.bins, strict=False)):
+    for index, bins in enumerate(law.bins[:-1]):
         label = None if index else "other runs"
-        draw_logged(top, run.step, shown(curve, run.value), _OTHERS, label)
-        fitted = law.along(run.rates, bins.step).forecast
+        draw_logged(top, bins.run.step, shown(curve, bins.run.curve), _OTHERS, label)
+        fitted = law.along(bins.rates, bins.step, bins.run).forecast
         top.plot(bins.step, shown(curve, fitted), color="0.3", linewidth=0.6)
-        bottom.plot(*run.rates, color=_OTHERS, linewidth=1)
+        bottom.plot(*bins.rates, color=_OTHERS, linewidth=1)
         in_view.append(fitted)
     draw_logged(top, curve.step, shown(curve, curve), _DATA, "logged")
     seen, ahead = (shown(curve, path.sel(step=part)) for part in (slice(last), slice(last, None)))
@@ -95,12 +99,13 @@ def plot_schedule_fit(fit: Fit) -> Figure:
     late = path.step >= last / 8
     start = float(path.forecast[late].max())
     values = [np.minimum(part, max(start, float(in_view[2].max()))) for part in in_view]
-    frame(top, curve, [*values, np.quantile(curve.sel(step=slice(last / 8, None)), [0.02, 0.98])])
-    rates = law.runs[-1].rates.up_to(fit.until)
+    usual = np.quantile(curve.sel(step=slice(last / 8, None)), [0.02, 0.98])
+    frame(top, curve, [*values, usual, curve[-3:]])
+    rates = law.rates[-1].up_to(fit.until)
     bottom.plot(*law.past, color=_DATA, linewidth=1.2)
     future = np.append(last, rates.step[rates.step > last])
     bottom.plot(future, rates(future), "--", color=_LAW, linewidth=1.2)
-    bottom.set_ylim(0, 1.12 * max(law.peak, rates.lr.max()))
+    bottom.set_ylim(0, 1.12 * max(*law.peaks, rates.lr.max()))
     _draw_split(side, fit, start)
     side.set(xscale=top.get_xscale(), xlabel=bottom.get_xlabel())
     side.set_xlim(fit.window[0], fit.until)
@@ -119,7 +124,9 @@ def _draw_split(ax: Axes, fit: Fit, highest: float) -> None:
         band = shown(curve, edges[index : index + 2])
         ax.fill_between(path.step, *band, color=colour, alpha=0.7, linewidth=0, label=name)
     ax.axvline(fit.window[1], color="0.3", linewidth=0.7, linestyle=":")
-    lowest = max(fit.floor - 0.2 * (highest - fit.floor), 0)
+    ends = shown(curve, np.array(fit.floor_interval))
+    ax.plot([fit.window[1]] * 2, ends, "_-", color="0.1", label=f"{names[0]}, 90% interval")
+    lowest = max(fit.floor_interval[0] - 0.1 * (highest - fit.floor_interval[0]), 0)
     ax.set_ylim(*sorted(shown(curve, np.array([lowest, highest + 0.05 * (highest - lowest)]))))
     ax.set_title("what the law is made of", fontsize=9)
 
@@ -135,15 +142,87 @@ def plot_whatif(curve: xr.DataArray, futures: Mapping[str, xr.DataArray]) -> Fig
         top.plot(future.step, shown(curve, future), color=colour, linewidth=1.2)
         bottom.plot(future.step, future.lr, color=colour, linewidth=1.2)
         end = future[-1]
-        side.plot(shown(curve, np.array([end.low, end.high])), [row, row], color=colour)
-        side.plot(shown(curve, float(end)), row, "o", color=colour, markersize=5)
+        _draw_end(side, row, shown(curve, np.array([end, end.low, end.high])), colour)
         in_view.append(future.sel(step=slice(start, None)).values)
     frame(top, curve, in_view)
     bottom.set_ylim(bottom=0)
-    side.set_yticks(range(len(futures)), [wrapped(name, 18) for name in futures])
-    side.set(ylim=(len(futures) - 0.5, -0.5), xlabel=wrapped(shown_name(curve), 30))
-    side.locator_params(axis="x", nbins=4)
-    side.set_title("at the end, with 90% intervals", fontsize=9)
+    _name_ends(side, futures, curve)
+    return figure
+
+
+def _draw_end(ax: Axes, row: int, values: Any, colour: str) -> None:
+    """A forecast, and the ends of its interval."""
+    ax.plot(values[1:], [row, row], color=colour)
+    ax.plot(values[0], row, "o", color=colour, markersize=5)
+
+
+def _name_ends(ax: Axes, names: Iterable[str], curve: xr.DataArray) -> None:
+    labels = [wrapped(name, 18) for name in names]
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set(ylim=(len(labels) - 0.5, -0.5), xlabel=wrapped(shown_name(curve), 30))
+    ax.locator_params(axis="x", nbins=4)
+    ax.set_title("at the end, with 90% intervals", fontsize=9)
+
+
+def plot_rank(table: pd.DataFrame, fits: Mapping[str, Fit]) -> Figure:
+    """Draw a sweep's runs with their forecasts. Those that can be stopped are grey."""
+    figure, (left, right) = panels(2)
+    figure.set_size_inches(8.4, 4.8)
+    colours, in_view = cycle(COLOURS[:6]), list[Any]()
+    for row, (name, fit) in enumerate(fits.items()):
+        curve, last, is_kept = fit.curve, fit.window[1], bool(table.keep[name])
+        colour, ahead = next(colours) if is_kept else _OTHERS, fit.path.sel(step=slice(last, None))
+        look: dict[str, Any] = {"color": colour, "linewidth": 1, "zorder": 2 + is_kept}
+        left.plot(curve.step, shown(curve, curve), **look)
+        left.plot(ahead.step, shown(curve, ahead.forecast), "--", **look)
+        if row < _MOST_NAMED:
+            ends = np.array([fit.forecast, *fit.forecast_interval])
+            _draw_end(right, row, shown(curve, ends), colour)
+            in_view += [ahead.forecast, np.quantile(curve[curve.step >= last / 4], 0.98)]
+    frame(left, curve, in_view)
+    left.set(xlabel=wrapped(curve.step_name, 40), ylabel=wrapped(shown_name(curve), 32))
+    left.locator_params(axis="x", nbins=5)
+    left.set_title("logged and forecast; grey runs can be stopped", fontsize=9)
+    # Paths differ at their ends.
+    names = [name if len(name) <= 18 else f"...{name[-15:]}" for name in fits]
+    _name_ends(right, names[:_MOST_NAMED], curve)
+    return figure
+
+
+def plot_scale(fit: Fit, new: xr.DataArray, budget: xr.DataArray | None) -> Figure:
+    """Draw a ladder with a new run, and beside it the sizes that a budget of compute allows."""
+    law, curve = fit._law(), fit.curve
+    figure, axes = panels(1 if budget is None else 2)
+    ax, in_view = axes[0], list[Any]([new.low[-1], new[new.size // 2 :]])
+    sizes = sorted({run.size for run in law.runs})
+    shades = dict(zip(sizes, colormaps["viridis"](np.linspace(0.9, 0, len(sizes))), strict=True))
+    labels = {size: in_short(size) for size in sizes} if len(sizes) <= 8 else {}
+    for bins in sorted(law.bins, key=lambda bins: bins.run.size):
+        run, values = bins.run, bins.run.as_logged(bins.value)
+        label = labels.pop(run.size, None)
+        ax.plot(bins.step * run.batch, shown(curve, values), c=shades[run.size], lw=1, label=label)
+        in_view.append(values[bins.step >= run.last / 3])
+    ahead = new[new.step >= new.step[-1] / 50]
+    seen = ahead.step * new.batch
+    ax.plot(
+        seen, shown(curve, ahead), "--", color=_LAW, label=f"{in_short(new.parameters)}, forecast"
+    )
+    band = shown(curve, ahead.low), shown(curve, ahead.high)
+    ax.fill_between(seen, *band, color=_LAW, alpha=0.22, linewidth=0, label="90% interval")
+    frame(ax, curve, in_view)
+    unit = curve.step_name if new.batch == 1 else "tokens or examples"
+    ax.set(xscale="log", xlabel=wrapped(unit, 40), ylabel=wrapped(shown_name(curve), 32))
+    if budget is not None:
+        side = axes[1]
+        side.plot(budget.parameters, shown(curve, budget), color=_LAW)
+        band = shown(curve, budget.low), shown(curve, budget.high)
+        side.fill_between(budget.parameters, *band, color=_LAW, alpha=0.22, linewidth=0)
+        ends = budget.attrs["size_interval"]
+        side.axvspan(*ends, color="0.5", alpha=0.2, linewidth=0, label="best size, 90% interval")
+        side.plot(new.parameters, shown(curve, float(new[-1])), "o", color=_LAW, markersize=5)
+        side.set(xscale="log", xlabel="parameters")
+        side.set_title(f"at the end of {budget.attrs['flops']:.3g} FLOPs", fontsize=9)
+    figure.legend(loc="outside lower center", ncols=4, fontsize=9, frameon=False)
     return figure
 
 

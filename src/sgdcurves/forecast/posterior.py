@@ -1,59 +1,51 @@
-"""Fitting the schedule law to the runs of one model, and predicting with its uncertainty.
+"""The posterior of the schedule law, by Laplace's approximation under each of a few priors.
 
-The constants were set on the tuning runs of benchmarks/schedule_law.py, and on no others.
+The constants were set on the tuning runs of benchmarks/schedule_law.py.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 from scipy.optimize import least_squares
 
 from sgdcurves.arrays import Floats
-from sgdcurves.forecast.curve import FEWEST_POINTS, roughness, spikes
+from sgdcurves.forecast.curve import FEWEST_POINTS, NORMAL_95, Run, scatter_of, spikes
 from sgdcurves.forecast.rates import SMALLEST, Rates
 from sgdcurves.forecast.schedule_law import (
     FOR_ERRORS,
     FOR_LOSSES,
     LIMITS,
-    Course,
     Parameters,
     Parts,
     Prior,
     State,
+    Trajectory,
     parts,
     state,
 )
-
-_KEPT = 2 / 3  # the share of a run's steps that its back-test sees
-_SURPRISE, _MOST_WIDENING = 1.5, 4.0
-_MOST_DOUBTS = 1000  # a longer curve's interval is interpolated
 
 _EARLIEST = 0.02  # as a share of the run's summed rate
 _MOST_BINS = 120
 _LEAST_SPIKE = 0.01
 
-NORMAL_95 = 1.645
-# Misfit is smooth, so however densely a run is logged, it holds few independent misses.
+# Misfit is smooth, so however densely a run is logged, it holds few independent residuals.
 _INDEPENDENT = 10
-_LEAST_MISFIT = 3e-4
+# The law's usual error on real runs. A fit that is closer is no evidence against a prior: the slow
+# rise after a drop of the rate, say, would pass for a floor.
+_LEAST_MISFIT = 1.2e-3
 _EARLY = 0.2  # at this share of a run's summed rate, the law is taken to be twice as far off
-# The uncertainty of what comes from taking H, and Δ, beyond all that was seen, as a share of it.
-_UNFORESEEN = 0.12, 0.2
 _OUTLIER = 3.0
 _NUDGE = 1e-6
 
-
-class Run(NamedTuple):
-    """What was logged, and the rate from step 0 on."""
-
-    step: Floats
-    value: Floats
-    rates: Rates
+# The law's own error where H, Δ or the size goes beyond all that was seen, as a share of the
+# change that the law predicts from that.
+_EXTRAPOLATION = 0.12, 0.15, 0.1
+# Noise that stays until the rate is lower than any yet logged looks just like floor. This is the
+# standard deviation of such noise, as a share of the value, for each unit of Δ that is left.
+_HIDDEN_NOISE = 0.025
 
 
 class Bins(NamedTuple):
@@ -62,33 +54,74 @@ class Bins(NamedTuple):
     Attributes:
         step: Each bin's mean step.
         value: Its mean value, which is positive.
-        size: How many logged values it holds.
+        counts: How many logged values it holds.
         scatter: The relative scatter of a single logged value.
         first: The first logged step that is used.
         spikes: How many values were left out as spikes.
     """
 
+    run: Run
+    rates: Rates
     step: Floats
     value: Floats
-    size: Floats
-    rates: Rates
+    counts: Floats
     scatter: float
     first: float
     spikes: int
 
     def before(self, end: int) -> "Bins":
-        return self._replace(step=self.step[:end], value=self.value[:end], size=self.size[:end])
+        return self._replace(step=self.step[:end], value=self.value[:end], counts=self.counts[:end])
+
+
+def late_bins(run: Run, rates: Rates) -> Bins:
+    """The run after its warm-up and its first steps, without spikes. `rates` begin at step 0."""
+    step, value = run.step, run.value
+    # An error of zero is one too small for the test set to show.
+    least = max(value[value > 0].min() / 2, SMALLEST * value.max())
+    summed = rates.summed(step)
+    warm = min(rates.step[rates.top], step[-1] / 4)
+    late = (summed >= _EARLIEST * summed[-1]) & (step >= warm)
+    late[-FEWEST_POINTS:] = True
+    step, value, summed = (array[late & (summed > 0)] for array in (step, value, summed))
+    scatter = scatter_of(step, np.maximum(value, least))
+    calm = ~spikes(step, np.maximum(value, least), _LEAST_SPIKE)
+    step, value, summed = step[calm], value[calm], summed[calm]
+    # Bins are narrow wherever the law moves fast: early on, and where the rate changes.
+    measures = (step, 1e-300), (np.log(summed), 1.0), (rates.change(step), 1.0)
+    along = sum((x - x[0]) / max(np.ptp(x), least_range) for x, least_range in measures)
+    place = np.floor(along / np.max(along) * _MOST_BINS) if step.size > _MOST_BINS else step
+    bins = np.unique(place, return_inverse=True)[1]
+    counts = np.bincount(bins).astype(float)
+    steps = np.bincount(bins, step) / counts
+    means = np.maximum(np.bincount(bins, value), least) / counts
+    return Bins(run, rates, steps, means, counts, scatter, step[0], int((~calm).sum()))
 
 
 class Units(NamedTuple):
+    """What counts as 1. The rate and its sum are those at this batch."""
+
     rate: float
     summed: float
     value: float
+    size: float
+    batch: float
 
-    def course(self, rates: Rates, step: Floats) -> Course:
-        grid = rates.grid(step)
-        summed = rates.summed(grid) / self.summed
-        return Course(rates(grid) / self.rate, summed, np.searchsorted(grid, step))
+    def trajectory(self, rates: Rates, step: Floats, size: float, batch: float) -> Trajectory:
+        """Under Adam a batch acts by its root: it speeds progress, and damps the noise."""
+        grid, root = rates.grid(step), math.sqrt(batch / self.batch)
+        rate, summed = rates(grid) / root / self.rate, rates.summed(grid) * root / self.summed
+        return Trajectory(rate, summed, np.searchsorted(grid, step), size / self.size)
+
+
+def _units_of(runs: Sequence[Bins]) -> Units:
+    largest = max((own.run for own in runs), key=lambda run: run.size)
+    rates, sums = [], []
+    for own in runs:
+        root = math.sqrt(own.run.batch / largest.batch)
+        rates.append(float(own.rates.up_to(own.step[-1]).lr.max()) / root)
+        sums.append(float(own.rates.summed(own.step[-1:])[0]) * root)
+    ends = [np.median(own.value[-3:]) for own in runs if own.run.size == largest.size]
+    return Units(max(rates), max(sums), float(np.mean(ends)), largest.size, largest.batch)
 
 
 class Mode(NamedTuple):
@@ -106,43 +139,73 @@ class Posterior:
 
     Attributes:
         modes: One for each prior, the most probable first.
-        misses: For each run, the log of each bin's value over the law's.
-        misfit: The typical late miss that scatter does not explain.
+        residuals: For each run, the log of each bin's value over the law's.
+        misfit: The typical late residual that scatter does not explain.
+        misfits: The same for each run by itself.
         scatter: The relative scatter of a single logged value.
         earliest: The least summed rate at which the law is evaluated, in `units`.
-        seen: The two variables at every bin.
+        seen: The state at every bin.
+        least_noise: The lowest Δ that a fall of the rate, or a run at a lower rate, has shown.
     """
 
     modes: tuple[Mode, ...]
     units: Units
     is_error: bool
-    misses: tuple[Floats, ...]
+    residuals: tuple[Floats, ...]
     misfit: float
+    misfits: tuple[float, ...]
     scatter: float
     earliest: float
     seen: State
+    least_noise: float
 
     @property
     def law(self) -> Parameters:
         return Parameters(*self.modes[0].best)
 
-    def parts(self, course: Course) -> Parts:
-        found = parts(self.law, state(self.law, course, self.earliest), self.is_error)
+    def parts(self, run: Trajectory, law: Parameters | None = None) -> Parts:
+        law = law or self.law
+        found = parts(law, state(law, run, self.earliest), self.is_error)
         return Parts(*(self.units.value * part for part in found))
 
-    def uncertainty(self, course: Course) -> Floats:
+    def uncertainty(self, run: Trajectory) -> Floats:
         """The standard deviation of the log of a value that will be logged."""
-
-        def logs(law: Parameters, at: State) -> Floats:
-            return np.log(parts(law, at, self.is_error).total)
-
-        best, variance = self._spread(lambda law: logs(law, state(law, course, self.earliest)))
-        at = state(self.law, course, self.earliest)
-        inside = State(*(np.clip(x, y.min(), y.max()) for x, y in zip(at, self.seen, strict=True)))
-        known = State(inside.summed, at.residual), State(at.summed, inside.residual)
-        beyond = np.dot(_UNFORESEEN, np.abs([logs(self.law, one) - best for one in known]))
+        best, variance = self._spread(lambda law: np.log(self.parts(run, law).total))
+        at = state(self.law, run, self.earliest)
+        beyond = np.zeros_like(best)
+        for name, seen, share in zip(State._fields, self.seen, _EXTRAPOLATION, strict=True):
+            inside = at._replace(**{name: np.clip(getattr(at, name), seen.min(), seen.max())})
+            total = self.units.value * parts(self.law, inside, self.is_error).total
+            beyond += share * np.abs(np.log(total) - best)
+        hidden = _HIDDEN_NOISE * np.maximum(self.least_noise - at.noise, 0)
         misfit = self.misfit * (1 + _EARLY / np.maximum(at.summed, _EARLY / 10))
-        return np.sqrt(variance + beyond**2 + misfit**2 + self.scatter**2)
+        return np.sqrt(variance + beyond**2 + hidden**2 + misfit**2 + self.scatter**2)
+
+    def joint_draws(self, runs: Sequence[Trajectory], count: int) -> Floats:
+        """Draws of the log of each run's last value, in columns, with the errors they share."""
+        mode, normal = self.modes[0], np.random.default_rng(0)
+        shifts = normal.multivariate_normal(0 * mode.best, mode.covariance, count, method="eigh")
+        tilts = normal.standard_normal((count, len(State._fields))) * _EXTRAPOLATION
+
+        def draws(run: Trajectory) -> Floats:
+            best, jacobian = _with_jacobian(
+                lambda law: np.log(self.parts(run, law).total), mode.best
+            )
+            at = state(self.law, run, self.earliest)
+            others = [at, *(at._replace(**{name: 1.0}) for name in State._fields)]
+            own, *rest = (np.log(parts(self.law, one, self.is_error).total[-1]) for one in others)
+            return best[-1] + shifts @ jacobian[-1] + tilts @ (own - np.array(rest))
+
+        return np.column_stack([draws(run) for run in runs])
+
+    def part_intervals(self, run: Trajectory) -> dict[str, tuple[float, float]]:
+        """The 90% intervals of the floor, the progress and the noise, at a run's one step."""
+        total = self.parts(run).total.item()
+        best, variance = self._spread(lambda law: np.hstack(self.parts(run, law)))
+        hidden = _HIDDEN_NOISE * self.least_noise * total * np.array([1, 0, 1])
+        half = NORMAL_95 * np.sqrt(variance + hidden**2)
+        ends = np.clip([best - half, best + half], 0, total).T.tolist()
+        return {name: (low, high) for name, (low, high) in zip(Parts._fields, ends, strict=True)}
 
     def interval(self, name: str) -> tuple[float, float]:
         """The 90% interval of one parameter."""
@@ -154,222 +217,106 @@ class Posterior:
     def _spread(self, function: Callable[[Parameters], Floats]) -> tuple[Floats, Floats]:
         """A function's value at the best mode, and its mean square distance from there."""
         weights = np.exp([mode.log_evidence - self.modes[0].log_evidence for mode in self.modes])
-        found = [_with_slopes(function, mode.best) for mode in self.modes]
+        found = [_with_jacobian(function, mode.best) for mode in self.modes]
         squares = [
-            (value - found[0][0]) ** 2 + ((slopes @ mode.covariance) * slopes).sum(axis=1)
-            for mode, (value, slopes) in zip(self.modes, found, strict=True)
+            (value - found[0][0]) ** 2 + ((jacobian @ mode.covariance) * jacobian).sum(axis=1)
+            for mode, (value, jacobian) in zip(self.modes, found, strict=True)
         ]
         return found[0][0], np.average(squares, axis=0, weights=weights)
 
 
-@dataclass(frozen=True)
-class Forecaster:
-    """The law is fitted when it is first needed.
-
-    Attributes:
-        runs: The one that goes on is the last.
-        warmup: The length of their linear warm-up.
-        unknown_sum: The standard deviation of the rate that was summed before the logs begin.
-        is_error: Whether Eq. 20 applies, rather than Eq. 60.
-        ceiling: The most that the value can be.
-    """
-
-    runs: tuple[Run, ...]
-    warmup: float
-    unknown_sum: float
-    is_error: bool
-    ceiling: float
-
-    @cached_property
-    def bins(self) -> tuple[Bins, ...]:
-        return tuple(late_bins(run) for run in self.runs)
-
-    @cached_property
-    def posterior(self) -> Posterior:
-        return fit_law(self.bins, self.is_error, self.unknown_sum)
-
-    @property
-    def past(self) -> Rates:
-        """The rates so far of the run that goes on."""
-        return self.runs[-1].rates.up_to(self.runs[-1].step[-1])
-
-    @property
-    def warming_up(self) -> Rates:
-        """The rates of a new run, until they reach the peak."""
-        return Rates(np.zeros(1), np.array([self.peak])).from_start(self.warmup)
-
-    @property
-    def peak(self) -> float:
-        return max(float(run.rates.up_to(run.step[-1]).lr.max()) for run in self.runs)
-
-    @property
-    def hidden_from(self) -> int:
-        """The first bin of the last run that the back-test does not see."""
-        step = self.bins[-1].step
-        return int(np.clip(np.searchsorted(step, _KEPT * step[-1]), step.size // 2, step.size - 1))
-
-    @cached_property
-    def backtest(self) -> tuple[float, float]:
-        """The miss in predicting the last run's end, and that over the miss that was expected."""
-        *others, own = self.bins
-        end = self.hidden_from
-        early = fit_law([*others, own.before(end)], self.is_error, self.unknown_sum)
-        course = early.units.course(own.rates, own.step[end:])
-        miss = math.sqrt(np.mean(np.log(early.parts(course).total / own.value[end:]) ** 2))
-        return miss, miss / math.sqrt(np.mean(early.uncertainty(course) ** 2))
-
-    def along(self, rates: Rates, step: Floats) -> xr.Dataset:
-        """`forecast`, its 90% interval, its three parts and the rate, on rising steps."""
-        course = self.posterior.units.course(rates, step)
-        parts = self.posterior.parts(course)
-        some = step[np.unique(np.linspace(0, step.size - 1, _MOST_DOUBTS).round().astype(int))]
-        uncertainty = self.posterior.uncertainty(self.posterior.units.course(rates, some))
-        widening = np.clip(self.backtest[1] / _SURPRISE, 1, _MOST_WIDENING)
-        width = np.exp(np.minimum(NORMAL_95 * widening * np.interp(step, some, uncertainty), 50))
-        value = np.minimum(parts.total, self.ceiling)
-        columns = {
-            "forecast": value,
-            "low": value / width,
-            "high": np.minimum(value * width, self.ceiling),
-            "lr": rates(step),
-            **{name: part * value / parts.total for name, part in parts._asdict().items()},
-        }
-        return xr.Dataset({name: ("step", part) for name, part in columns.items()}, {"step": step})
-
-    def parameters(self) -> dict[str, float]:
-        """The law in the log's own units."""
-        law, (rate, summed, value) = self.posterior.law, self.posterior.units
-        q = law.q_over_p * law.p
-        noise = value * np.exp(law.log_noise) * summed**q
-        found = {
-            "L0": value * law.floor,
-            "A": value * np.exp(law.log_progress) * summed**law.p,
-            "B": noise * rate ** -(law.m / 2 if self.is_error else law.m),
-            "p": law.p,
-            "q": q,
-            "r": law.r,
-            "lambda": np.exp(law.log_pace) * summed ** (law.r - 1),
-            "s": law.s,
-            "m": law.m,
-            "H0": law.head_start * summed,
-        }
-        return {name: float(number) for name, number in found.items()}
-
-
-def late_bins(run: Run) -> Bins:
-    summed = run.rates.summed(run.step)
-    warm = min(run.rates.step[run.rates.top], run.step[-1] / 4)
-    late = (summed >= _EARLIEST * summed[-1]) & (run.step >= warm)
-    late[-FEWEST_POINTS:] = True
-    step, value, summed = (array[late & (summed > 0)] for array in (run.step, run.value, summed))
-    # An error of zero is one too small for the test set to show.
-    least = max(run.value[run.value > 0].min() / 2, SMALLEST * run.value.max())
-    # A quantile, so that spikes do not count; a normal is within 1.15 three times in four.
-    scatter = float(np.quantile(roughness(step, np.maximum(value, least)), 0.75)) / 1.15
-    calm = ~spikes(step, np.maximum(value, least), _LEAST_SPIKE)
-    step, value, summed = step[calm], value[calm], summed[calm]
-    # Bins are narrow wherever the law moves fast: early on, and where the rate changes.
-    along = sum(
-        (measure - measure[0]) / max(np.ptp(measure), least_range)
-        for measure, least_range in (
-            (step, 1e-300),
-            (np.log(summed), 1.0),
-            (run.rates.change(step), 1.0),
-        )
-    )
-    place = np.floor(along / np.max(along) * _MOST_BINS) if step.size > _MOST_BINS else step
-    bins = np.unique(place, return_inverse=True)[1]
-    size = np.bincount(bins).astype(float)
-    means = np.maximum(np.bincount(bins, value) / size, least / size)
-    left_out = int((~calm).sum())
-    return Bins(np.bincount(bins, step) / size, means, size, run.rates, scatter, step[0], left_out)
-
-
 def fit_law(runs: Sequence[Bins], is_error: bool, unknown_sum: float = 0.0) -> Posterior:
     """`unknown_sum` is the standard deviation of the rate that was summed before the logs begin."""
-    summed = [run.rates.summed(run.step) for run in runs]
-    units = Units(
-        max(float(run.rates.up_to(run.step[-1]).lr.max()) for run in runs),
-        max(float(sums[-1]) for sums in summed),
-        float(np.mean([np.median(run.value[-3:]) for run in runs])),
-    )
-    courses = [units.course(run.rates, run.step) for run in runs]
-    seen = np.log(np.concatenate([run.value for run in runs]) / units.value)
+    units = _units_of(runs)
+    paths = [units.trajectory(own.rates, own.step, own.run.size, own.run.batch) for own in runs]
+    summed = [path.summed[path.wanted] for path in paths]
+    seen = np.log(np.concatenate([own.value for own in runs]) / units.value)
     early = np.concatenate([1 + _EARLY * sums[-1] / sums for sums in summed])
-    size = np.concatenate([run.size for run in runs])
-    crowding = np.concatenate(
-        [np.full(sums.size, max(sums.size / _INDEPENDENT, 1)) for sums in summed]
-    )
-    scatter = np.concatenate([run.scatter / np.sqrt(run.size) for run in runs])
+    counts = np.concatenate([own.counts for own in runs])
+    lengths = np.array([sums.size for sums in summed])
+    crowding = np.repeat(np.maximum(lengths / _INDEPENDENT, 1), lengths)
+    scatter = np.concatenate([own.scatter / np.sqrt(own.counts) for own in runs])
 
-    def misses(law: Parameters) -> Floats:
-        totals = [parts(law, state(law, course), is_error).total for course in courses]
+    def residuals(law: Parameters) -> Floats:
+        totals = [parts(law, state(law, path), is_error).total for path in paths]
         return seen - np.log(np.concatenate(totals, axis=-1))
 
-    def errors(missed: Floats) -> tuple[Floats, float]:
+    def unexplained(left: Floats, bins: Any) -> tuple[float, float]:
+        """The typical residual of these bins, and what their scatter leaves of it."""
+        typical = float(np.quantile(np.abs(left / early)[bins], 0.75)) / 1.15
+        white = np.median(np.minimum(scatter / early, 2 * typical)[bins])
+        return typical, math.sqrt(max(typical**2 - white**2, 0))
+
+    def errors(left: Floats) -> tuple[Floats, float]:
         """Each bin's standard error, far larger for an outlier, and the misfit."""
-        typical = float(np.quantile(np.abs(missed / early), 0.75)) / 1.15
+        typical, misfit = unexplained(left, slice(None))
         white = np.minimum(scatter, 2 * typical * early)
-        unexplained = math.sqrt(max(typical**2 - np.median(white / early) ** 2, 0))
-        misfit = max(unexplained, min(_LEAST_MISFIT, 3 * typical), 1e-5)
-        outlying = 1 + (missed / _OUTLIER) ** 2 / (white**2 + (misfit * early) ** 2)
+        misfit = max(misfit, min(_LEAST_MISFIT, 3 * typical), 1e-5)
+        outlying = 1 + (left / _OUTLIER) ** 2 / (white**2 + (misfit * early) ** 2)
         return np.sqrt((white**2 + crowding * (misfit * early) ** 2) * outlying), misfit
 
-    priors = [
-        _unsure_of_the_start(prior, unknown_sum / units.summed)
+    widest, *others = (
+        _with_unknown_start(prior, unknown_sum / units.summed)
         for prior in (FOR_ERRORS if is_error else FOR_LOSSES)
-    ]
-    mode = _mode(priors[0], misses, np.hypot(scatter, 0.005 * early), None)
+    )
+    mode = _mode(widest, residuals, np.hypot(scatter, 0.005 * early), None)
     for _ in range(3):
-        stderr, misfit = errors(misses(Parameters(*mode.best)))
-        mode = _mode(priors[0], misses, stderr, mode.best)
-    rivals = [_mode(prior, misses, stderr, None) for prior in priors[1:]]
+        stderr, misfit = errors(residuals(Parameters(*mode.best)))
+        mode = _mode(widest, residuals, stderr, mode.best)
+    rivals = [_mode(prior, residuals, stderr, None) for prior in others]
     modes = sorted([mode, *rivals], key=lambda mode: -mode.log_evidence)
     law = Parameters(*modes[0].best)
-    missed = misses(law)
-    single = min(max(run.scatter for run in runs), 2 * math.sqrt(np.mean(missed**2 * size)))
+    left, states = residuals(law), [state(law, path) for path in paths]
+    each = np.split(np.arange(left.size), np.cumsum(lengths)[:-1])
     return Posterior(
-        tuple(modes),
-        units,
-        is_error,
-        tuple(np.split(missed, np.cumsum([sums.size for sums in summed])[:-1])),
-        misfit,
-        single,
-        min(float(sums[0]) for sums in summed) / units.summed / 30,
-        State(*np.concatenate([state(law, course) for course in courses], axis=1)),
+        modes=tuple(modes),
+        units=units,
+        is_error=is_error,
+        residuals=tuple(left[bins] for bins in each),
+        misfit=misfit,
+        misfits=tuple(unexplained(left, bins)[1] for bins in each),
+        scatter=min(max(own.scatter for own in runs), 2 * math.sqrt(np.mean(left**2 * counts))),
+        earliest=min(float(sums[0]) for sums in summed) / 30,
+        seen=State(*(np.hstack(column) for column in zip(*states, strict=True))),
+        least_noise=min(float(at.noise[at.noise.argmax() :].min()) for at in states),
     )
 
 
-def _unsure_of_the_start(prior: Prior, uncertainty: float) -> Prior:
-    mean, deviation = prior.beliefs.head_start
-    beliefs = prior.beliefs._replace(head_start=(mean, math.hypot(deviation, uncertainty)))
-    return prior._replace(beliefs=beliefs)
+def _with_unknown_start(prior: Prior, uncertainty: float) -> Prior:
+    mean, deviation = prior.moments.head_start
+    moments = prior.moments._replace(head_start=(mean, math.hypot(deviation, uncertainty)))
+    return prior._replace(moments=moments)
 
 
 def _mode(
-    prior: Prior, misses: Callable[[Parameters], Floats], stderr: Floats, start: Floats | None
+    prior: Prior, residuals: Callable[[Parameters], Floats], stderr: Floats, start: Floats | None
 ) -> Mode:
-    mean, deviation = np.transpose(prior.beliefs)
+    mean, deviation = np.transpose(prior.moments)
     low, high = np.transpose(LIMITS)
+    progress = Parameters._fields.index("log_progress")
 
-    def residuals(x: Floats) -> Floats:
-        return np.append(misses(Parameters(*x)) / stderr, (x - mean) / deviation)
+    def scaled(x: Floats) -> Floats:
+        shift = np.multiply(prior.with_progress, min(x[progress] - mean[progress], 0))
+        return np.append(residuals(Parameters(*x)) / stderr, (x - mean - shift) / deviation)
 
     def jacobian(x: Floats) -> Floats:
-        return np.vstack([_with_slopes(misses, x)[1] / stderr[:, None], np.diag(1 / deviation)])
+        own = np.eye(mean.size)
+        own[:, progress] -= np.multiply(prior.with_progress, x[progress] < mean[progress])
+        of_residuals = _with_jacobian(residuals, x)[1]
+        return np.vstack([of_residuals / stderr[:, None], own / deviation[:, None]])
 
     start = np.clip(mean, low + 1e-2, high - 1e-2) if start is None else start
     found = least_squares(
-        residuals, start, jacobian, (low, high), x_scale=deviation, ftol=1e-5, max_nfev=80
+        scaled, start, jacobian, (low, high), x_scale=deviation, ftol=1e-5, max_nfev=80
     )
     _, singular, axes = np.linalg.svd(found.jac * deviation, full_matrices=False)
     root = deviation[:, None] * axes.T / singular
-    # Laplace's approximation: the fit's cost, and how much of the prior's room it gave up.
+    # Laplace's approximation: the fit's cost, and how much of the prior's volume it gave up.
     evidence = math.log(prior.weight) - found.cost - np.log(singular).sum()
     return Mode(prior, found.x, root @ root.T, float(evidence))
 
 
-def _with_slopes(function: Callable[[Parameters], Floats], x: Floats) -> tuple[Floats, Floats]:
+def _with_jacobian(function: Callable[[Parameters], Floats], x: Floats) -> tuple[Floats, Floats]:
     """A function's values, and their derivative by each parameter in the columns."""
     nudged = x + _NUDGE * np.eye(x.size + 1, x.size, k=-1)
     values = function(Parameters(*nudged.T[:, :, None]))

@@ -1,7 +1,6 @@
-"""`sgdcurves whatif`."""
+"""`sgdcurves whatif`: schedules side by side, for the rest of a run or for a new one."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
@@ -9,25 +8,27 @@ import numpy as np
 import xarray as xr
 from cyclopts import Parameter
 
-from sgdcurves import schedules
 from sgdcurves.atomic import write_atomically
 from sgdcurves.cli.flags import OUTPUT, OutputFlags, reads_text
-from sgdcurves.cli.output import (
-    claim,
-    figure_names,
-    print_json,
-    print_notes,
-    print_table,
-    write_figure,
-)
+from sgdcurves.cli.output import claim, figure_names, print_table
 from sgdcurves.errors import InputError
 from sgdcurves.forecast import report
-from sgdcurves.forecast.command import Logs, Warmup, without_glyph_warnings
-from sgdcurves.forecast.curve import checked_curve, schedule_of_run
-from sgdcurves.forecast.fit import fit as fit_curves
+from sgdcurves.forecast.command import Logs, Warmup, draw, finish
+from sgdcurves.forecast.curve import Run, check_learning
+from sgdcurves.forecast.fit import by_schedule, checked_runs
+from sgdcurves.forecast.forecaster import Forecaster
 from sgdcurves.forecast.logs.flags import LOG, LogFlags
-from sgdcurves.forecast.rates import RateOfStep, Rates, contradiction, end_of, sampled
-from sgdcurves.forecast.result import INSTABILITY, Fit
+from sgdcurves.forecast.rates import Rates
+from sgdcurves.forecast.result import Fit
+from sgdcurves.forecast.run_schedule import (
+    RateOfStep,
+    check_step_unit,
+    contradiction,
+    end_of,
+    on_schedule,
+    sampled,
+    schedule_of_run,
+)
 from sgdcurves.results.storage import save
 from sgdcurves.schedule_text import SCHEDULE_HELP, scheduler_snippet
 
@@ -41,6 +42,10 @@ _MOST_SCHEDULES = 12
 
 BEST = "best"
 _COOLDOWN, _POINTS = 0.2, 200
+_INSTABILITY = (
+    "The law knows nothing of instability, so the best schedule stays at or below the largest "
+    "rate in the logs, and that rate may not be the best one."
+)
 
 
 class Future(NamedTuple):
@@ -48,6 +53,10 @@ class Future(NamedTuple):
 
     curve: xr.DataArray
     is_new_run: bool
+
+    @property
+    def peak(self) -> float:
+        return float(self.curve.lr.max())
 
 
 @reads_text
@@ -72,55 +81,105 @@ def whatif(
         new_run: Plan a new run from step 0, rather than the rest of this one.
         so_far: The schedule that the run has followed, if the log has no rate.
     """
-
     if len(schedule or ()) > _MOST_SCHEDULES:
         raise InputError(f"--schedule is given more than {_MOST_SCHEDULES} times; compare fewer")
-    curves = [reading.read(path) for path in log]
+    curves = [(str(path), reading.read(path)) for path in log]
     claim(output.out, _FILES, output.overwrite)
-    fit, cautions = _fit_so_far(curves, so_far, warmup, until)
-    last = fit.window[1]
-    budget = 2 * last if until is None else until
+    notes, cautions = list[str](), list[str]()
+    *others, own = checked_runs(curves, {"warmup": warmup}, notes, cautions)
+    own = _with_rates(own, so_far, until)
+    budget = 2 * own.last if until is None else until
+    plans = {text: schedule_of_run(text, own, budget, until) for text in schedule or ()}
+    for plan in plans.values():
+        check_step_unit(own, sampled(plan, own.last, own.last))
+    if until is not None and not plans:
+        check_step_unit(own)
+    check_learning(own)
+    fit = by_schedule(Forecaster.of([*others, own], notes), own.last, notes, cautions)
+
     best = fit.best_schedule(budget, new_run=new_run)
-    if schedule:
-        logged = curves[-1] if so_far is None else fit.curve
-        plans = {text: schedule_of_run(text, logged, warmup, budget, until) for text in schedule}
-        futures = given_futures(fit, plans, math.inf if until is None else until, new_run)
+    if plans:
+        futures = _given_futures(fit, plans, math.inf if until is None else until, new_run)
     else:
-        futures = usual_futures(fit, budget, new_run)
-    futures[BEST] = Future(best.sel(step=slice(0 if new_run else last, None)), new_run)
+        futures = _usual_futures(fit, budget, new_run)
+    futures[BEST] = Future(best.sel(step=slice(0 if new_run else own.last, None)), new_run)
     _write(fit, futures, best, output)
-    notes = [*fit.notes, INSTABILITY]
-    if any(float(one.curve.lr.max()) > 1.05 * fit._law().peak for one in futures.values()):
+
+    notes = [*fit.notes, _INSTABILITY]
+    if any(one.peak > 1.05 * max(fit._law().peaks) for one in futures.values()):
         notes.append("A schedule goes above every logged rate, and may diverge.")
-    _print(fit, futures, notes if output.json else [n for n in notes if n not in cautions], output)
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=1)
+    content = _content(fit, futures) | {"notes": notes}
+    if not output.json:
+        _print(fit, content)
+    finish(output, content, _FILES, dict(curves).values(), notes, cautions)
 
 
-def _fit_so_far(
-    curves: list[xr.DataArray], so_far: str | None, warmup: float | None, until: float | None
-) -> tuple[Fit, list[str]]:
-    """The schedule law up to the last step, even where the rate is constant; and its warnings."""
-
-    own, logged = checked_curve(curves[-1], [])
-    last = float(own.step[-1])
-    rate: schedules.Schedule
+def _with_rates(run: Run, so_far: str | None, until: float | None) -> Run:
     if so_far is not None:
-        rate = schedule_of_run(so_far, curves[-1], warmup, until, last)
-    elif logged is not None:
-        rate = schedules.table(*logged)
-    else:
+        return on_schedule(run, schedule_of_run(so_far, run, until, run.last), run.last, [])[0]
+    if run.rates is None:
         raise InputError(
             "the log has no learning rate; name its column with --lr-column, or give the run's "
             "schedule with --so-far, such as constant:3e-4"
         )
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        fit = fit_curves(curves, last, schedule=rate, warmup=warmup)
-    return fit, [str(caution.message) for caution in caught]
+    return run
+
+
+def _usual_futures(fit: Fit, until: float, new_run: bool) -> dict[str, Future]:
+    """For a new run, each is at the logged peak under which it ends lowest."""
+    law, found = fit._law(), dict[str, Future]()
+    for past in map(law.warming_up, law.own_peaks) if new_run else [law.past]:
+        for name, plan in _usual_plans(past, until, new_run).items():
+            future = _future(fit, past.then(plan), new_run)
+            if name not in found or future.curve[-1] < found[name].curve[-1]:
+                found[name] = future
+    return found
+
+
+def _usual_plans(past: Rates, until: float, new_run: bool) -> dict[str, Rates]:
+    start, rate = past.step[-1], past.lr[-1]
+    left, done = until - start, np.linspace(0, 1, _POINTS)
+
+    def line(step: list[float], lr: list[float]) -> Rates:
+        return Rates(np.array(step), np.array(lr))
+
+    plans = {"constant": line([until], [rate])}
+    if rate == 0:  # nothing is left to decay
+        return plans
+    if not new_run and _COOLDOWN * start < left:
+        plans["cool down now"] = line([float(f"{(1 + _COOLDOWN) * start:.3g}")], [0])
+    plans["linear to zero"] = line([until], [0])
+    plans["cosine to zero"] = Rates(start + done * left, rate * (1 + np.cos(np.pi * done)) / 2)
+    if _COOLDOWN * until < left:
+        plans["cool down late"] = line([(1 - _COOLDOWN) * until, until], [rate, 0])
+    return plans
+
+
+def _given_futures(
+    fit: Fit, plans: Mapping[str, RateOfStep], most: float, new_run: bool
+) -> dict[str, Future]:
+    """A schedule carries the run on if it agrees with the log, and is a new run otherwise."""
+    law, found = fit._law(), {}
+    last = float(law.past.step[-1])
+    for name, schedule in plans.items():
+        until = min(end_of(schedule), most)
+        planned = sampled(schedule, min(last, until), until)
+        if new_run or until <= last or contradiction(law.past, planned, law.own.rate_resolution):
+            warmup = np.inf if planned.shows_warmup else law.own.warmup or 0.0
+            found[name] = _future(fit, planned.from_start(warmup).up_to(until), True)
+        else:
+            found[name] = _future(fit, law.past.then(planned), False)
+    return found
+
+
+def _future(fit: Fit, rates: Rates, new_run: bool) -> Future:
+    start = 0.0 if new_run else fit.window[1]
+    steps = np.linspace(start, rates.step[-1], _POINTS + 1)
+    bends = rates.grid(steps[-1:])
+    return Future(fit._along(rates, np.union1d(steps, bends[bends >= start])), new_run)
 
 
 def _write(fit: Fit, futures: dict[str, Future], best: xr.DataArray, output: OutputFlags) -> None:
-
     curves = {name: one.curve for name, one in futures.items()}
     tables = [
         one.rename("forecast").reset_coords().assign(schedule=("step", [name] * one.size))
@@ -133,93 +192,48 @@ def _write(fit: Fit, futures: dict[str, Future], best: xr.DataArray, output: Out
     write_atomically(
         output.out / _SNIPPET, f"import numpy as np\nimport torch\n\n{advice}{snippet}".encode()
     )
-
-    def draw() -> object:
-        from sgdcurves.forecast.plots import plot_whatif
-
-        return plot_whatif(fit.curve, curves)
-
-    with without_glyph_warnings():
-        write_figure(draw, output.out, "whatif")
+    draw(lambda plots: plots.plot_whatif(fit.curve, curves), output, "whatif")
 
 
-def _print(fit: Fit, futures: dict[str, Future], notes: list[str], output: OutputFlags) -> None:
-
-    curve, now = fit.curve, fit.path.isel(step=-1)
-
+def _content(fit: Fit, futures: dict[str, Future]) -> dict[str, Any]:
     def row(name: str, future: Future) -> dict[str, Any]:
         end = future.curve[-1]
         return {
             "schedule": name,
             "new_run": future.is_new_run,
+            "peak": future.peak,
             "until": float(end.step),
             "forecast": float(end),
             "forecast_interval": [float(end.low), float(end.high)],
         }
 
-    table = [row(*entry) for entry in futures.items()]
-    if output.json:
-        split = {name: float(now[name]) for name in ("floor", "progress", "noise")}
-        about = {"metric": curve.metric, "is_error": fit._law().is_error, "now": split}
-        files = [output.out / name for name in _FILES]
-        print_json(about | {"table": table, "notes": notes, "files": files})
-        return
-    cells = [
-        [
-            one["schedule"] + " (a new run)" * one["new_run"],
-            f"{one['until']:g}",
-            f"{report.shown(curve, one['forecast']):.4g}",
-            report.shown_interval(curve, one["forecast_interval"]),
-        ]
-        for one in table
+    law, now = fit._law(), fit.path.isel(step=-1)
+    run, peak = min(zip(law.runs, law.peaks, strict=True), key=lambda pair: pair[0].value[-1])
+    best = {"run": run.name, "peak": peak, "until": run.last, "value": float(run.curve[-1])}
+    return {
+        "metric": fit.curve.metric,
+        "is_error": law.is_error,
+        "now": {name: float(now[name]) for name in fit.part_intervals},
+        "now_intervals": fit.part_intervals,
+        "table": [row(*entry) for entry in futures.items()],
+        "best_logged": best,
+    }
+
+
+def _print(fit: Fit, content: dict[str, Any]) -> None:
+    curve = fit.curve
+
+    def cells(name: str, row: dict[str, Any], value: float) -> list[str]:
+        shown = f"{report.shown(curve, value):.4g}"
+        interval = report.shown_interval(curve, row.get("forecast_interval", ()))
+        return [name, f"{row['peak']:.3g}", f"{row['until']:g}", shown, interval]
+
+    rows = [
+        cells(row["schedule"] + " (a new run)" * row["new_run"], row, row["forecast"])
+        for row in content["table"]
     ]
+    if any(row["new_run"] for row in content["table"]):
+        best = content["best_logged"]
+        rows.append(cells(f"best logged: {best['run']}", best, best["value"]))
     print(f"{report.headline(fit)}, where it is {report.shown(curve, float(curve[-1])):.4g}\n")
-    print_table(["schedule", "ends at", "value", "90% interval"], cells)
-    print()
-    print_notes([*notes, f"Wrote to {output.out}: {', '.join(_FILES)}"])
-
-
-def usual_futures(fit: Fit, until: float, new_run: bool) -> dict[str, Future]:
-    law = fit._law()
-    past = law.warming_up if new_run else law.past
-    start, rate = past.step[-1], past.lr[-1]
-    left = until - start
-
-    def line(step: list[float], lr: list[float]) -> Rates:
-        return Rates(np.array(step), np.array(lr))
-
-    done = np.linspace(0, 1, _POINTS)
-    plans = {"constant": line([until], [rate])}
-    if not new_run and _COOLDOWN * start < left:
-        plans["cool down now"] = line([float(f"{(1 + _COOLDOWN) * start:.3g}")], [0])
-    plans["linear to zero"] = line([until], [0])
-    plans["cosine to zero"] = Rates(start + done * left, rate * (1 + np.cos(np.pi * done)) / 2)
-    if _COOLDOWN * until < left:
-        plans["cool down late"] = line([(1 - _COOLDOWN) * until, until], [rate, 0])
-    if rate == 0:  # nothing is left to decay
-        plans = {"constant": plans["constant"]}
-    return {name: _future(fit, past.then(plan), new_run) for name, plan in plans.items()}
-
-
-def given_futures(
-    fit: Fit, plans: Mapping[str, RateOfStep], most: float, new_run: bool
-) -> dict[str, Future]:
-    """A schedule carries the run on if it agrees with the log, and is a new run otherwise."""
-    law, found = fit._law(), {}
-    last = float(law.past.step[-1])
-    for name, schedule in plans.items():
-        until = min(end_of(schedule), most)
-        planned = sampled(schedule, min(last, until), until)
-        if new_run or until <= last or contradiction(law.past, planned):
-            warmup = np.inf if planned.shows_warmup else law.warmup
-            found[name] = _future(fit, planned.from_start(warmup).up_to(until), True)
-        else:
-            found[name] = _future(fit, law.past.then(planned), False)
-    return found
-
-
-def _future(fit: Fit, rates: Rates, new_run: bool) -> Future:
-    start = 0.0 if new_run else fit.window[1]
-    steps = np.linspace(start, rates.step[-1], _POINTS + 1)
-    bends = rates.grid(steps[-1:])
-    return Future(fit._along(rates, np.union1d(steps, bends[bends >= start])), new_run)
+    print_table(["schedule", "peak rate", "ends at", "value", "90% interval"], rows)
