@@ -96,7 +96,7 @@ def checked_runs(
         for key, given in settings.items()
         if given is not None
     }
-    runs, names = [], dict[str, list[str]]()
+    runs, names = list[Run](), dict[str, list[str]]()
     for place, (name, curve) in enumerate(curves):
         own: list[str] = []
         try:

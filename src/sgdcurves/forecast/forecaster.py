@@ -151,7 +151,7 @@ class Forecaster:
     def check_fit(self) -> None:
         """An interval from a law that does not fit would be narrow and wrong."""
         posterior, own = self.posterior, self.bins[-1]
-        departure = float(posterior.residuals[-1][-2:].mean())
+        departure = float(np.average(posterior.residuals[-1][-2:], weights=own.counts[-2:]))
         expected = math.hypot(own.scatter / math.sqrt(own.counts[-2:].sum()), posterior.misfit)
         misfit, worst = max(zip(posterior.misfits, (run.name for run in self.runs), strict=True))
         if self.rise:

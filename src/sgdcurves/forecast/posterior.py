@@ -89,8 +89,8 @@ def late_bins(run: Run, rates: Rates) -> Bins:
     # Bins are narrow wherever the law moves fast: early on, and where the rate changes.
     measures = (step, 1e-300), (np.log(summed), 1.0), (rates.change(step), 1.0)
     along = sum((x - x[0]) / max(np.ptp(x), least_range) for x, least_range in measures)
-    place = np.floor(along / np.max(along) * _MOST_BINS) if step.size > _MOST_BINS else step
-    bins = np.unique(place, return_inverse=True)[1]
+    place = np.minimum(np.floor(along / np.max(along) * _MOST_BINS), _MOST_BINS - 1)
+    bins = np.unique(place if step.size > _MOST_BINS else step, return_inverse=True)[1]
     counts = np.bincount(bins).astype(float)
     steps = np.bincount(bins, step) / counts
     means = np.maximum(np.bincount(bins, value), least) / counts
@@ -192,7 +192,7 @@ class Posterior:
                 lambda law: np.log(self.parts(run, law).total), mode.best
             )
             at = state(self.law, run, self.earliest)
-            others = [at, *(at._replace(**{name: 1.0}) for name in State._fields)]
+            others = [at, *(at._replace(**{name: np.ones(1)}) for name in State._fields)]
             own, *rest = (np.log(parts(self.law, one, self.is_error).total[-1]) for one in others)
             return best[-1] + shifts @ jacobian[-1] + tilts @ (own - np.array(rest))
 

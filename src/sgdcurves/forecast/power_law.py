@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.special import ndtr, ndtri, softmax
 
@@ -29,7 +30,12 @@ _BINS_PER_DECADE, _FEWEST_BINS = 39, 24
 _LEAST_SPIKE = 0.2
 
 # The prior. Each family frees some of p, f and x₀, holds the rest at zero, and has a weight.
-_FAMILIES = {(1, 0, 0): 0.12, (1, 0, 1): 0.02, (1, 1, 0): 0.3, (1, 1, 1): 0.56}
+_FAMILIES: dict[tuple[int, ...], float] = {
+    (1, 0, 0): 0.12,
+    (1, 0, 1): 0.02,
+    (1, 1, 0): 0.3,
+    (1, 1, 1): 0.56,
+}
 _TYPICAL_EXPONENT, _EXPONENT_WIDTH, _MOST_OFFSET = 0.5, 0.7, 0.3
 _NOISES, _WALKS_OVER_NOISE = np.geomspace(1e-6, 2, 30), np.geomspace(0.1, 100, 7)
 _SAMPLES, _DRAWS = 384, 2048
@@ -84,7 +90,7 @@ def binned(run: Run, notes: list[str]) -> Points:
     bins = np.unique(np.ceil(time / width), return_inverse=True)[1]
     if bins[-1] + 1 < FEWEST_POINTS:  # the steps come in a few tight clusters
         bins = np.arange(steps.size) * min(steps.size, _FEWEST_BINS) // steps.size
-    counts = np.bincount(bins)
+    counts = np.bincount(bins).astype(float)
     means = np.bincount(bins, values) / counts
     # An error of zero is one too small for the test set to show.
     largest = max(means.max(), SMALLEST**3)  # without its spikes, a curve may be all but zero
@@ -143,7 +149,7 @@ class PowerLaw:
     end: float
 
     @property
-    def has_floor(self) -> Floats:
+    def has_floor(self) -> NDArray[np.bool_]:
         return self.shape.floor[:, 0] > 0
 
     @property
@@ -231,7 +237,7 @@ def _proposals(
         deviations = np.sqrt(variances[_log_likelihood(projected(best), variances).argmax()])
         found = least_squares(scaled, best, method="lm", args=(deviations,), max_nfev=150)
         best = found.x
-    root = np.linalg.qr(found.jac, mode="r") / 1.5  # a proposal must be wider than its target
+    root = np.linalg.qr(found.jac).R / 1.5  # a proposal must be wider than its target
     normals = np.vstack([wide, best + np.linalg.solve(root, wide.T).T])
     prior = -(normals**2).sum(axis=1) / 2
     near = np.log(np.abs(np.diag(root))).sum() - (((normals - best) @ root.T) ** 2).sum(axis=1) / 2

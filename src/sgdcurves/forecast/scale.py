@@ -129,7 +129,7 @@ def _read_ladder(path: Path, reading: LogFlags) -> tuple[list[Any], dict[str, li
         return _count(f"{key} in line {table.lines[row]} of {path}", cell, key != "warmup")
 
     rows = range(len(table.lines))
-    keys = [key for key in ("size", "batch", "warmup") if key in columns]
+    keys: list[str] = [key for key in ("size", "batch", "warmup") if key in columns]
     settings = {key: [number(key, row) for row in rows] for key in keys}
     curves = []
     for log, metric in zip(columns["log"], columns.get("metric", [""] * len(rows)), strict=True):
@@ -188,7 +188,8 @@ class Recipe:
         if until is not None:
             defaults["until"] = until = checks.number("--until", until, most=1e15)
         schedule = schedule_from_text(self.schedule, defaults, until) if self.schedule else None
-        if until is None and not (until := schedule and end_of(schedule)):
+        until = until or (end_of(schedule) if schedule else 0)
+        if not until:
             raise InputError("the new run needs its length; add --until")
         if until <= warmup:
             raise InputError(f"the new run ends within its warm-up of {warmup:g}; raise --until")
