@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sgdcurves as sg
-from sgdcurves.planning.result import schedule_csv
+from sgdcurves.planning.result import Plan, schedule_csv
 from sgdcurves.schedule_text import scheduler_snippet
 
 
@@ -86,3 +86,47 @@ def test_torch_lr_takes_a_schedule_over_epochs(command, monkeypatch, in_epochs, 
     assert (
         "--torch-lr cosine:1 needs" in command("run", "features", "x", "--torch-lr", "cosine:1").err
     )
+
+
+@pytest.mark.parametrize("settings", [{"bias": True, "components": 10}, {"whiten": False}])
+@pytest.mark.parametrize(
+    "sgd",
+    [
+        sg.SGD(20),
+        sg.SGD(20, average=True),
+        sg.SGD(sg.schedules.steps([0, 1000], [20, 2]), momentum=0.5, weight_decay=0.01),
+        sg.SGD(sg.schedules.cosine(20, 2400), momentum=0.5, average=True),
+        sg.Adam(sg.schedules.linear(1, 2400), (0.5, 0.99), weight_decay=0.1, average=True),
+        sg.Adam(0.5, eps=0),
+    ],
+)
+def test_the_script_takes_the_very_steps_of_the_simulation(settings, sgd, tmp_path, monkeypatch):
+    """With all the rows in each batch their order plays no part, so only the start is lent."""
+    torch = pytest.importorskip("torch")
+    x, y = skewed_rows()
+    x = (x - 5) / np.geomspace(0.01, 30, 12)
+    x[:, -1] *= settings.get("whiten", True)  # a dead feature has no gradient
+    model = sg.Features(x[:600], y[:600], test=(x[600:900], y[600:900]), **settings)
+    sgd = replace(sgd, batch=600)
+    runs = sg.simulate(model, sgd, at=[0, 2400], seeds=1)
+    first = torch.tensor(model.learner(sgd, False).start(0))
+
+    def start(head):
+        if head.in_features == model.dim:
+            head.weight.data[:] = first[:, : model.dim]
+            if head.bias is not None:
+                head.bias.data[:] = first[:, model.dim]
+
+    monkeypatch.setattr(torch.nn.Linear, "reset_parameters", start)
+    Plan(sgd, 0.0, 0.0, "loss", 2400, {}, _model=model).save(tmp_path)
+    script = runpy.run_path(f"{tmp_path}/train.py")
+    logits = script["train"](x[:600], y[:600])(torch.tensor(x[600:900], dtype=torch.float32))
+    labels = torch.tensor([script["CLASSES"].index(label) for label in y[600:900]])
+    loss = torch.nn.functional.cross_entropy(logits, labels).item()
+    assert loss == pytest.approx(runs.loss[0, -1].item(), rel=1e-4)
+
+
+def test_an_optimiser_with_a_step_of_its_own_is_not_exported_as_its_parent():
+    x, y = skewed_rows()
+    with pytest.raises(sg.UnsupportedError, match="PyTorch has no Mine"):
+        sg.Features(x, y).exported(type("Mine", (sg.SGD,), {})(1.0), 10)

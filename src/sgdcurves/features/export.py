@@ -1,18 +1,19 @@
 """A plan for the user's rows, as a PyTorch script and the transform that it needs."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import save
 
 from sgdcurves.errors import UnsupportedError
 from sgdcurves.features.prepare import Prepared
-from sgdcurves.optimizer import Optimizer
+from sgdcurves.optimizer import SGD, Optimizer
+from sgdcurves.optimizer.adam import Adam
 from sgdcurves.schedule_text import scheduler_code
 
 TRANSFORM_FILE, SCRIPT_FILE = "transform.safetensors", "train.py"
-_IN_TORCH = {"sgd": ("SGD", "momentum"), "adam": ("AdamW", "betas", "eps")}
-
+_LEAST_EPS = 1e-30  # with none, PyTorch takes 0/0 for a feature that has no gradient
 
 _SCRIPT = '''"""The plan in PyTorch: `head = train(x, y)` gives a `torch.nn.Linear` for raw rows."""
 
@@ -38,7 +39,9 @@ def train(x, y):
     x = torch.cat([(part.double() @ matrix.T + shift).float() for part in x.split(4096)])
 
     head = torch.nn.Linear({dim}, len(CLASSES), bias={bias})
-    mean = torch.optim.swa_utils.AveragedModel(head)
+    mean = torch.optim.swa_utils.AveragedModel(  # a running mean that favours recent steps
+        head, avg_fn=lambda old, new, count: old + 4 * (new - old) / (count + 4)
+    )
     optimizer = torch.optim.{optimizer}(  # LambdaLR multiplies this lr
         head.parameters(), lr=1.0, {keywords}
     )
@@ -71,12 +74,17 @@ def _transform(data: Prepared) -> bytes:
 
 
 def _script(sgd: Optimizer, until: float, data: Prepared) -> str:
-    if sgd.kind not in _IN_TORCH:
+    own: dict[str, Any]
+    if type(sgd) is SGD:  # a subclass may take other steps
+        optimizer, own = "SGD", {"momentum": sgd.momentum}
+    elif type(sgd) is Adam:
+        optimizer, own = "AdamW", {"betas": sgd.betas, "eps": max(sgd.eps, _LEAST_EPS)}
+    else:
         raise UnsupportedError(f"PyTorch has no {type(sgd).__name__} to follow this plan with")
-    optimizer, *names = _IN_TORCH[sgd.kind]
+    own["weight_decay"] = sgd.weight_decay
     return _SCRIPT.format(
         optimizer=optimizer,
-        keywords=", ".join(f"{name}={getattr(sgd, name)!r}" for name in [*names, "weight_decay"]),
+        keywords=", ".join(f"{name}={value!r}" for name, value in own.items()),
         classes=list(data.classes),
         steps=round(until * data.dim / sgd.batch),
         sgd=sgd,
