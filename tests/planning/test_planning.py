@@ -12,7 +12,7 @@ from scipy import optimize
 import sgdcurves as sg
 from sgdcurves.models.base import Model, Solution, Support
 from sgdcurves.planning.by_theory import shortest_horizon
-from sgdcurves.planning.result import schedule_csv
+from sgdcurves.planning.result import Candidate, schedule_csv
 from sgdcurves.schedule_text import parse_schedule
 from sgdcurves.theory import ode
 
@@ -140,6 +140,21 @@ def test_a_plan_that_fails_at_a_small_dim_is_retuned():
         sg.simulate(model, sgd, at=[10], seeds=200).risk.mean() for sgd in (plan.sgd, unchecked)
     ]
     assert ends[0] < ends[1]
+    # The theory does not hold here, so none of its values is given.
+    assert (plan.value, plan.stderr) == plan.simulated[1:]
+    assert all(rival.stderr > 0 or rival.value == np.inf for rival in plan.rivals.values())
+
+
+@pytest.mark.parametrize(
+    ("ending", "keywords", "cause"),
+    [(np.inf, {"until": 10}, "diverge"), (0.5, {"target": 0.05}, "ends at 0.5000")],
+)
+def test_a_plan_that_the_runs_refute_is_refused(monkeypatch, ending, keywords, cause):
+    monkeypatch.setattr(
+        "sgdcurves.planning.check._simulated", lambda _, sgd, *rest: Candidate(sgd, ending, 0.01)
+    )
+    with pytest.raises(sg.UnsupportedError, match=cause):
+        sg.plan(Regression(100), **keywords)
 
 
 @pytest.mark.parametrize(

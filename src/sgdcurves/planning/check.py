@@ -23,29 +23,34 @@ _SLACK = 0.1  # of the theory's value, beyond two standard errors
 
 
 def checked_plan(
-    plan: Plan, objective: Objective, max_lr: float | None, check: bool, threads: int | None
+    plan: Plan,
+    objective: Objective,
+    max_lr: float | None,
+    check: bool,
+    threads: int | None,
+    target: float | None = None,
 ) -> Plan:
-    """Simulate the plan if that is cheap, and retune it if the runs end above the theory."""
+    """Simulate the plan if that is cheap. If the runs refute the theory, plan by runs instead."""
     model, notes = objective.model, ["The values are from the exact theory as dim → ∞."]
     if model.has_random_start:
         notes.append("It begins where seed 0 does; other seeds may leave a plateau later.")
     found = _simulated(objective, plan.sgd, 1000, threads) if check else None
-    if found and found.value > plan.value + _SLACK * abs(plan.value) + 2 * found.stderr:
-        tried = [
-            _simulated(objective, sgd, 1000, threads) for sgd in _others(plan, objective, max_lr)
+    if found and abs(found.value - plan.value) > _margin(plan.value, found):
+        ending = f"ended at {found.shown()}" if found.value < math.inf else "diverged"
+        notes = [
+            f"The theory does not hold at dim = {model.dim}: runs of its best schedule {ending}. "
+            "So the plan was chosen by simulation, and all the values are simulated."
         ]
-        best = min(filter(None, [found, *tried]), key=lambda one: one.value)
-        if best is not found:
-            notes.append(
-                f"The theory's best schedule promised {plan.value:.4g} but was simulated at "
-                f"{found.shown()}, so the plan was chosen by simulation."
+        plan = _by_simulation(plan, found, objective, max_lr, threads)
+        found = Candidate(plan.sgd, plan.value, plan.stderr)
+        if target is not None and found.value > target + _margin(target, found):
+            raise UnsupportedError(
+                f"the theory reaches {plan.objective} {target:g} by alpha = {plan.until:g}, but at "
+                f"dim = {model.dim} the best schedule ends at {found.shown()}; give a longer "
+                "until in place of the target, or raise dim"
             )
-            plan = replace(plan, sgd=best.sgd, value=objective.judged(best.sgd).value)
-            # New seeds, so that the choice's luck does not count.
-            found = _simulated(objective, best.sgd, 2000, threads)
-    if found:
-        ending = f"ends at {found.shown()}" if found.value < math.inf else "diverges; cap the rate"
-        notes.append(f"Simulated at dim = {model.dim}, the plan {ending}.")
+    elif found:
+        notes.append(f"Simulated at dim = {model.dim}, the plan ends at {found.shown()}.")
     else:
         notes += ["The plan is too costly to be checked by simulation unasked."] * check
         course = Course(np.geomspace(1e-3, 1, 20) * plan.until)
@@ -56,14 +61,34 @@ def checked_plan(
     return replace(plan, simulated=found, notes=tuple(notes))
 
 
-def _others(plan: Plan, objective: Objective, max_lr: float | None) -> list[Optimizer]:
-    """The plan at lower rates, slower decays, and the best of the usual schedules."""
+def _margin(expected: float, found: Candidate) -> float:
+    return _SLACK * abs(expected) + 2 * found.stderr
+
+
+def _by_simulation(
+    plan: Plan, first: Candidate, objective: Objective, max_lr: float | None, threads: int | None
+) -> Plan:
+    """The best of the plan, its lower rates, slower decays and the rivals, by their runs."""
     sgd, rates = plan.sgd, rate_range(objective, max_lr)
-    lower = [with_rate(sgd, share * sgd.schedule, sgd.average) for share in (0.6, 0.3)]
-    families = [power_family(objective, scale, 1.0, sgd.average) for scale in (5.0, 20.0)]
-    rivals = sorted(plan.rivals.values(), key=lambda one: one.value)[:3]
-    slower = [tuned_rate(objective, family, *rates) for family in families]
-    return [*lower, *slower, *(one.sgd for one in rivals if one.sgd != sgd)]
+    others = [with_rate(sgd, share * sgd.schedule, sgd.average) for share in (0.6, 0.3)]
+    for scale in 5.0, 20.0:
+        family = power_family(objective, scale, 1.0, sgd.average)
+        others.append(tuned_rate(objective, family, *rates))
+    rivals = {
+        name: found
+        for name, rival in plan.rivals.items()
+        if (found := _simulated(objective, rival.sgd, 1000, threads))
+    }
+    tried = filter(None, (_simulated(objective, one, 1000, threads) for one in others))
+    best = min([first, *rivals.values(), *tried], key=lambda one: one.value)
+    # New seeds, so that the choice's luck does not count.
+    best = _simulated(objective, best.sgd, 2000, threads) or best
+    if best.value == math.inf:
+        raise UnsupportedError(
+            f"at dim = {objective.model.dim}, runs diverge under the schedules that the theory "
+            "finds best; cap the rate with max_lr, or raise dim"
+        )
+    return replace(plan, sgd=best.sgd, value=best.value, stderr=best.stderr, rivals=rivals)
 
 
 def _simulated(

@@ -20,7 +20,6 @@ from sgdcurves.cli.output import (
 )
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model
-from sgdcurves.optimizer import Optimizer
 from sgdcurves.planning.result import Candidate, Plan
 from sgdcurves.questions.flags import OPTIMISER, OptimiserFlags, model_commands
 from sgdcurves.results.grid import alpha_grid
@@ -88,7 +87,9 @@ def report_plan(
     entries = {"plan": Candidate(plan.sgd, plan.value, plan.stderr), **plan.rivals}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes too
         curves = {
-            name: _curve(model, entry.sgd, plan.until, threads) for name, entry in entries.items()
+            name: _curve(model, entry, plan.until, threads)
+            for name, entry in entries.items()
+            if entry.value < np.inf
         }
         check, notes = None, [*plan.notes]
         if plan.simulated is None:  # or the runs have answered the theory's cautions
@@ -119,7 +120,10 @@ def report_plan(
     if check is not None:
         mean, stderr = (part[-1].item() for part in estimate(check, plan.objective))
         verified = {"value": mean, "stderr": stderr}
-        notes.append(f"Simulated with 8 seeds, the plan ends at {mean:.4g} ± {stderr:.2g}.")
+        ending = "diverges in some; cap the rate with --max-lr"
+        if np.isfinite(mean):
+            ending = f"ends at {mean:.4g} ± {stderr:.2g}"
+        notes.append(f"Simulated with 8 seeds, the plan {ending}.")
     if output.json:
         about = {"model": settings, "objective": plan.objective, "until": plan.until}
         about["simulated"] = plan.simulated and {
@@ -136,11 +140,13 @@ def report_plan(
     print_notes([*notes, f"Wrote to {output.out}: {', '.join(files)}"])
 
 
-def _curve(model: Model, sgd: Optimizer, until: float, threads: int | None) -> xr.Dataset:
+def _curve(model: Model, entry: Candidate, until: float, threads: int | None) -> xr.Dataset:
+    """By the theory, if that is where the entry's value is from."""
     at = np.union1d(alpha_grid(until, None), until * (1 - np.geomspace(0.003, 0.5, 20)))
-    if "solve" in model.support.questions:
-        return sg.solve(model, sgd, at=at)
-    return sg.simulate(model, sgd, at=at[::-3][::-1], seeds=2, threads=threads, progress=True)
+    if "solve" in model.support.questions and not entry.stderr:
+        return sg.solve(model, entry.sgd, at=at)
+    at = at[::-3][::-1]
+    return sg.simulate(model, entry.sgd, at=at, seeds=2, threads=threads, progress=True)
 
 
 def _row(name: str, entry: Candidate, plan: Plan, rate_divisor: int) -> dict[str, Any]:
@@ -155,7 +161,7 @@ def _row(name: str, entry: Candidate, plan: Plan, rate_divisor: int) -> dict[str
 
 
 def _cells(row: dict[str, Any], plan: Plan, entry: Candidate) -> list[str]:
-    gain = "" if row["name"] == "plan" or np.isnan(row["gain"]) else f"{row['gain']:.2f}x"
+    gain = "" if row["name"] == "plan" or not np.isfinite(row["gain"]) else f"{row['gain']:.2f}x"
     return [
         row["name"],
         entry.shown(),

@@ -102,7 +102,7 @@ def plan(
                 found = plan_for_horizon(objective_at(until), max_lr, shown)
             else:
                 found = plan_for_target(objective_at, target, max_lr, shown)
-            found = checked_plan(found, objective_at(found.until), max_lr, check, threads)
+            found = checked_plan(found, objective_at(found.until), max_lr, check, threads, target)
     finally:
         shown.close()
     return replace(found, _model=model)

@@ -28,6 +28,8 @@ class Candidate(NamedTuple):
     stderr: float = 0.0  # zero for a value from the exact theory
 
     def shown(self) -> str:
+        if self.value == np.inf:
+            return "diverges"
         return f"{self.value:#.4g}" + (f" ± {self.stderr:.2g}" if self.stderr else "")
 
 
@@ -37,7 +39,7 @@ class Plan:
 
     Attributes:
         sgd: The settings, ready for `simulate` or `solve`.
-        value: The objective that they end at.
+        value: The objective that they end at: by the theory, unless runs refute it.
         stderr: Its standard error; zero if it comes from the exact theory.
         objective: The variable that was minimised.
         until: The horizon α.
