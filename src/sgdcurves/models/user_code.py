@@ -6,6 +6,9 @@ import linecache
 import re
 import sys
 import traceback
+import warnings
+from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdcurves.errors import InputError
-from sgdcurves.fingerprint import fingerprint, outside_values, plain
+from sgdcurves.fingerprint import fingerprint, outside_values, plain, users_imports
 
 _NAMED = re.compile(r"(.+\.py)(?::(.*))?")
 
@@ -144,6 +147,56 @@ def at_their_line(error: BaseException, path: str) -> InputError:
 
 
 def code_digests(*objects: Any) -> list[str]:
-    """For those whose classes are in a user's file, its digest: an edit makes them other ones."""
-    modules = (type(one).__module__ for one in objects)
-    return [module.split("_")[1] for module in modules if module in SOURCES]
+    """For models, optimisers and inputs of a user's own classes: an edit makes them other ones."""
+    found = []
+    for one in _of_own_classes(objects):
+        source = SOURCES.get(module := type(one).__module__)
+        if source:
+            found.append(module.split("_")[1])
+        if not source or users_imports(compile(source.code, source.path, "exec")):
+            found.append(_class_fingerprint(one))
+    return found
+
+
+def second_check(*objects: Any) -> list[str]:
+    """Digests of what the code does not show, such as a file that a metric or a plugin reads.
+
+    They are apart from `code_digests` because earlier releases stored runs without them.
+    """
+    found = [_class_fingerprint(one) for one in _of_own_classes(objects)]
+    measured = (one for one in objects if getattr(one, "kind", "") == "custom" and one.metrics)
+    return found + list(map(_outputs, measured))
+
+
+def _of_own_classes(objects: Iterable[Any]) -> list[Any]:
+    parts = (part for one in objects for part in (one, getattr(one, "inputs", None)))
+    return [
+        one
+        for one in parts
+        if hasattr(one, "settings") and not type(one).__module__.startswith("sgdcurves.")
+    ]
+
+
+def _class_fingerprint(one: Any) -> str:
+    values = (getattr(one, field.name) for field in fields(one)) if is_dataclass(one) else ()
+    return fingerprint(type(one), *filter(callable, values))
+
+
+def _outputs(model: Any) -> str:
+    """A model's metrics at two fixed states, to nine digits. A metric that samples is left out."""
+    p, found = model.frame.teacher_overlap, []
+    m = np.cos(np.arange(1.0, 1 + model.students * len(p))).reshape(-1, len(p)) @ p / len(p)
+    q = m @ np.linalg.pinv(p) @ m.T + np.eye(len(m))
+    for scale in 0.3, 1.0:
+        state = scale**2 * q, scale * m, p, model.first_scalars + scale
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                once, twice = (_in_digits(model.observe(*state)) for _ in range(2))
+        except InputError:  # a metric need not be defined everywhere
+            continue
+        found.append([(name, text) for name, text in once.items() if text == twice[name]])
+    return hashlib.sha256(repr(found).encode()).hexdigest()[:10]
+
+
+def _in_digits(values: dict[str, Any]) -> dict[str, list[str]]:
+    return {name: [f"{x:.8e}" for x in np.ravel(value)] for name, value in values.items()}

@@ -17,6 +17,7 @@ from sgdcurves.atomic import check_writable, write_atomically
 from sgdcurves.engines.driver import Logbook
 from sgdcurves.engines.state import Trace
 from sgdcurves.errors import InputError
+from sgdcurves.models.user_code import code_digests, second_check
 
 FORMAT_VERSION = 1
 _LEAST_SECONDS = 1.0  # between two writes
@@ -24,14 +25,18 @@ _MOST_SHARE = 0.01  # of the time, for writing
 
 
 class Checkpoint:
-    """One file of arrays. Runs are numbered by their seeds."""
+    """One file of arrays. Runs are numbered by their seeds.
 
-    def __init__(self, path: Any, settings: Any) -> None:
+    `parts` are the model and the optimiser, which may hold code that `settings` do not show.
+    """
+
+    def __init__(self, path: Any, settings: Any, *parts: Any) -> None:
         try:
             self._path = Path(path).expanduser()
         except TypeError:
             raise InputError(f"checkpoint must be the path of a file, not {path!r}") from None
         self._key = hashlib.sha256(json.dumps(settings, default=_listed).encode()).hexdigest()
+        self._code = json.dumps(code_digests(*parts) + second_check(*parts))
         self._due, self._asked = time.monotonic() + _LEAST_SECONDS, False
         check_writable(self._path)
         self.traces: dict[Hashable, Trace] = self._read() if self._path.exists() else {}
@@ -60,6 +65,7 @@ class Checkpoint:
 
     def _write(self) -> None:
         arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "key": self._key}
+        arrays["code"] = self._code
         for seed, trace in self.traces.items():
             ends = [-1 if end is None else end for end in (trace.diverged_at, trace.stopped_at)]
             arrays[f"{seed}.ends.at"] = ends
@@ -86,6 +92,11 @@ class Checkpoint:
             raise InputError(
                 f"{self._path} holds unfinished runs with other settings; repeat those settings "
                 "to finish them, or remove it"
+            )
+        if arrays.pop("code", self._code) != self._code:  # which release 0.2 did not record
+            raise InputError(
+                f"{self._path} holds unfinished runs of other code: yours, or something that it "
+                "reads, has changed; undo that to finish them, or remove it"
             )
         runs: dict[int, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         for entry, values in arrays.items():

@@ -56,7 +56,8 @@ def _family(point: Point) -> Any:
     stops = tuple(leg[1:] for leg in legs(sgd, point.built.model.units, point.examples, origin))
     begun = point.start and (point.start.alpha, origin)
     optimiser = type(sgd), repr(sgd.options)
-    return point.built.digest, point.engine, point.skip, optimiser, stops, point.wanted, begun
+    model = point.built.digest, *point.built.checks
+    return model, point.engine, point.skip, optimiser, stops, point.wanted, begun
 
 
 def run_job(model: Model, job: Job, log: Logbook, halt: Halt) -> Endings:

@@ -18,7 +18,7 @@ from sgdcurves.engines.crossing import Stop, checked_stop
 from sgdcurves.engines.state import Trace
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Measurement, Model
-from sgdcurves.models.user_code import code_digests
+from sgdcurves.models.user_code import code_digests, second_check
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.questions.continuation import Start, checked_start
 from sgdcurves.questions.simulate import checked_setup
@@ -50,6 +50,7 @@ class Built(NamedTuple):
     model: Model
     digest: str  # of everything about the model that a run depends on
     recorded: dict[str, Any]  # its settings, as the sweep's result records them
+    checks: list[str]  # of a user's code, beside the digest
 
 
 @dataclass(frozen=True)
@@ -121,11 +122,12 @@ def _check_shapes(points: list[Point]) -> None:
 
 
 class ModelBuilder:
-    """Builds each distinct model once, and reads each file once."""
+    """Builds each distinct model once, reads each file once, and checks each start once."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._models: dict[str, Built] = {}
+        self._starts: dict[Any, Start] = {}
         self._files: dict[str, tuple[Any, Any, str]] = {}
 
     def build(self, table: dict[str, Any]) -> Built:
@@ -145,8 +147,12 @@ class ModelBuilder:
             self._models[text] = self._on_rows(maker, table) if rows else self._drawn(table)
         return self._models[text]
 
-    def _on_rows(self, maker: Any, table: dict[str, Any]) -> Built:
+    def start(self, result: Any, built: Built, sgd: Optimizer) -> Start:
+        if (key := (id(result), built.digest, sgd.kind, repr(sgd.options))) not in self._starts:
+            self._starts[key] = checked_start(result, built.model, sgd)
+        return self._starts[key]
 
+    def _on_rows(self, maker: Any, table: dict[str, Any]) -> Built:
         given = {name: value for name, value in table.items() if name != "kind"}
         reader = {"path": True, "x": False, "y": False}
         own = {name: False for name in keywords_of(maker) if name not in ("x", "y", "progress")}
@@ -167,17 +173,20 @@ class ModelBuilder:
             raise InputError("test must be a share of the rows, such as 0.1")
         model = maker(x, y, **{"test": test or 0.1} | {k: given[k] for k in own if k in given})
         settings = model.settings()
-        return Built(model, digest_of([settings, content]), settings | reading)
+        digest = digest_of([settings, content, *code_digests(model)])
+        return Built(model, digest, settings | reading, second_check(model))
 
     def _drawn(self, table: dict[str, Any]) -> Built:
         model = build(Model, table, self._folder, "[model]")
         settings, shape = model.settings(), table.get("spectrum")
         if isinstance(shape, dict):
             # The formula stands for its values, whose last digits can differ between processors.
-            numbers = {key: float(shape[key]) for key in sorted(shape) if key != "kind"}
-            settings["spectrum"] = {"kind": "power"} | numbers
-        code = code_digests(model, getattr(model, "inputs", None))
-        return Built(model, digest_of([settings, code] if code else settings), settings)
+            whole = (key for key in shape if type(shape[key]) is int)
+            formula = shape | {key: float(shape[key]) for key in whole}
+            settings["spectrum"] = {"kind": "power"} | dict(sorted(formula.items()))
+        code = code_digests(model)
+        digest = digest_of([settings, code] if code else settings)
+        return Built(model, digest, settings, second_check(model))
 
 
 def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: int) -> Point:
@@ -189,7 +198,10 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
     built = builder.build(tables["model"])
     if run["until"] is None and run["at"] is None:
         raise InputError("[run] needs until (the last alpha), or at (a list of alphas)")
-    start = _start(spec, given.get("start"), built, sgd)
+    start = None
+    if (result := given.get("start")) is not None:
+        result = spec.starts[result] if isinstance(result, str) else result
+        start = _with_seeds(builder.start(result, built, sgd), spec.seeds)
     wanted = _stop(given.get("stop")), checks.flag("keep_state", given.get("keep_state", False))
     rates = math.prod(len(axis.values) for axis in spec.axes if axis.path[:2] == ("sgd", "lr"))
     gpu = checked_gpu(given.get("device", "cpu"), given.get("tolerance"), rates * len(spec.seeds))
@@ -213,7 +225,10 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
         states = start and [(seed, trace.state) for seed, trace in start.traces.items()]
         settings += [*wanted, states]
     streams = range(version.STREAM_VERSION, FIRST_SOUND_STREAM - 1, -1)
-    keys = {digest_of([stream, *settings]): stream for stream in streams}
+    checked = [*settings, *built.checks, *second_check(sgd)]
+    keys = {digest_of([stream, *checked]): stream for stream in streams}
+    if FIRST_SOUND_STREAM == 1:  # releases up to 0.2 made no second check
+        keys.setdefault(digest_of([1, *settings]), 1)
     cost = cumulative_seconds(engine, learner, examples[-1] / learner.units.examples_per_alpha)
     return Point(place, keys, built, sgd, run["skip"], alpha, examples, engine, cost, start, wanted)
 
@@ -225,13 +240,10 @@ def _optimizer(table: dict[str, Any], folder: Path) -> Optimizer:
     return build_optimizer(table, folder, "[sgd]")
 
 
-def _start(spec: Spec, given: Any, built: Built, sgd: Optimizer) -> Start | None:
-    if given is None:
-        return None
-    start = checked_start(spec.starts[given] if isinstance(given, str) else given, built.model, sgd)
-    if missing := [seed for seed in spec.seeds if seed not in start.traces]:
+def _with_seeds(start: Start, seeds: list[int]) -> Start:
+    if missing := [seed for seed in seeds if seed not in start.traces]:
         raise InputError(f"start has no seed {missing[0]}; leave seeds out, to go on with its own")
-    return start._replace(traces={seed: start.traces[seed] for seed in spec.seeds})
+    return start._replace(traces={seed: start.traces[seed] for seed in seeds})
 
 
 def _stop(given: Any) -> Stop | None:
