@@ -98,4 +98,33 @@ def test_with_nowhere_to_write_the_checkpoint_keeps_the_runs(command, failing, m
 def test_a_run_that_only_diverged_leaves_the_folder_free(command, failing):
     flags = "run committee --activation square --students 2 --teachers 2 --dim 20 --at 100 --lr"
     assert "Diverged" in command(*flags.split(), 50).err
-    assert not list(Path("results").iterdir())
+    assert not Path("results").exists()
+
+
+@pytest.mark.parametrize("during", ["simulate", "solve"])
+def test_ctrl_c_spares_the_run_that_is_being_extended_in_place(command, monkeypatch, during):
+    monkeypatch.setattr(experiment.RunFolder, "draw", lambda *results: None)
+    flags = ["run", "perceptron", "--dim", "20", "--keep-state", "--out", "long"]
+    assert command(*flags, "--at", "1,2").status == 0
+    whole = {path: path.read_bytes() for path in Path("long").iterdir()}
+    expected = sg.simulate(
+        sg.Perceptron(20), sg.SGD(1), at=[3, 4], start=sg.load("long/simulation.nc")
+    )
+    flags += ["--start", "long", "--at", "3,4", "--overwrite"]
+    ask = getattr(sg, during)
+
+    def interrupted(*given, **keywords):
+        raise sg.Interrupted(ask(*given, **keywords).isel(alpha=[0]).assign_attrs(partial=1))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sg, during, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            command(*flags)
+    assert {path: path.read_bytes() for path in whole} == whole
+    (kept,) = Path("long").glob("*/simulation.nc")
+    assert sg.load(kept).alpha[0] == 3
+    done = command(*flags)
+    assert (done.status, "Wrote to long:" in done.out) == (0, True)
+    xr.testing.assert_equal(sg.load("long/simulation.nc").error, expected.error)
+    names = {f"{stem}.{ending}" for stem in ("simulation", "theory") for ending in ("nc", "csv")}
+    assert {path.name for path in Path("long").iterdir()} == names

@@ -30,7 +30,11 @@ def one_command() -> Iterator[None]:
 
 
 def claim(folder: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Before any work: refuse a folder that cannot be written, or that holds one of these files."""
+    """Before any work: hold these files of the folder for the command's life.
+
+    It refuses a folder that cannot be written, and files that are there or that another command
+    holds. Commands that write different files may share a folder.
+    """
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
         raise InputError(f"{existing} is a file, not a folder; choose another --out")
@@ -41,11 +45,47 @@ def claim(folder: Path, names: Iterable[str], overwrite: bool) -> None:
         raise InputError(
             f"cannot write in {existing}: {error.strerror}; choose another --out"
         ) from error
-    for name in names:
+    names, held = list(names), _HELD.get()
+    for place in reversed((folder, *folder.parents)):
+        if names and not place.exists():
+            held.callback(_remove_if_empty, place)
+    for name in sorted(names):  # so that of two commands, one gets all
         if (folder / name).is_dir():
             raise InputError(f"{folder / name} is a folder; move it, or choose another --out")
-        if not overwrite and (folder / name).exists():
+        held.enter_context(locked(folder / name))
+    if not overwrite:
+        refuse_existing(folder, names)
+
+
+def refuse_existing(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if (folder / name).exists():
             raise InputError(f"{folder / name} exists; choose another --out, or add --overwrite")
+
+
+@contextlib.contextmanager
+def locked(path: Path, wait: bool = False) -> Iterator[None]:
+    """Be the only one to write this file. The system lets go of the lock if the process dies."""
+    import filelock
+
+    marker = path.with_name(f".{path.name[:100]}.lock")
+    try:
+        lock = filelock.FileLock(marker).acquire(blocking=wait)
+    except filelock.Timeout:
+        raise InputError(
+            f"another command is writing to {path.parent}; wait for it, or choose another --out"
+        ) from None
+    with lock:
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # on Windows, filelock removes it
+                marker.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 @contextlib.contextmanager
@@ -83,6 +123,13 @@ def print_table(
 ) -> None:
     """Columns flush right, but for those in `left`."""
     print(plain_table(header, rows, left))
+
+
+def mean_cells(mean: float, stderr: float, at_least: float = 0.0) -> list[str]:
+    """A mean and its standard error. Where there is no mean, its lower bound or a dash."""
+    if not math.isfinite(mean):
+        return [f">{at_least:#.4g}" if at_least > 0 else "-", "-"]
+    return [f"{mean:#.4g}", f"{stderr:.2g}" if math.isfinite(stderr) else "-"]
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 import sys
 import tempfile
 import warnings
@@ -20,25 +21,29 @@ from sgdcurves.cli.flags import OutputFlags
 from sgdcurves.cli.output import (
     claim,
     figure_names,
+    mean_cells,
     print_json,
     print_notes,
     print_table,
+    refuse_existing,
     write_figure,
 )
 from sgdcurves.errors import InputError
 from sgdcurves.models.base import Model
-from sgdcurves.models.user_code import code_digests
+from sgdcurves.models.user_code import code_digests, second_check
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.results.build import settings_of, units_of
-from sgdcurves.results.labels import describe, quantities_of
-from sgdcurves.results.statistics import before_stops, estimate
+from sgdcurves.results.labels import curves_of, describe, quantities_of
+from sgdcurves.results.statistics import estimate, least_mean_stop
 
 _HEAD_UNITS = {"epochs": ".3g", "examples": ",.0f", "torch_lr": ".3g"}
 
 RESULTS = ("simulation", "theory", "law")
 _DATA = [f"{stem}.{ending}" for stem in RESULTS for ending in ("nc", "csv")]
 RUN_FILES = (*_DATA, *figure_names("curves"))
-_CHECKPOINT = "checkpoint-{}.npz"
+_SIMULATION = f"{RESULTS[0]}.nc"
+_CHECKPOINT, _UNFINISHED = "checkpoint-{}.npz", "unfinished-{}"
+_ID_LENGTH = 12
 
 _MOST_TIMES = 5
 
@@ -61,7 +66,8 @@ def run_experiment(
     timed = region.in_natural_time if region and region.terms else lambda result: result
     own = {name: value for name, value in keywords.items() if name not in ("threads", "start")}
     identity = [model.settings(), sgd.settings(), code_digests(model, sgd), times, own]
-    folder, predictions = RunFolder(output, [*identity, "start" in keywords]), {}
+    folder = RunFolder(output, [*identity, "start" in keywords], second_check(model, sgd))
+    predictions = {}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are notes too
         try:
             runs = sg.simulate(
@@ -85,6 +91,7 @@ def run_experiment(
             else:
                 folder.save(predictions[name], name)
     folder.draw(runs, *predictions.values())
+    folder.replace_earlier()
     _report(model, runs, predictions, remarks, folder, output.json)
     folder.finish()
 
@@ -110,27 +117,33 @@ def _questions(
 class RunFolder:
     """The checkpoint is named after the settings, and stays until every file has been written.
 
+    Where there is a result already, the new one is written in a subfolder until it is whole.
     If a write fails, the results go to a temporary folder, and `finish` raises with its name.
     """
 
-    def __init__(self, output: OutputFlags, settings: Any) -> None:
-        digest = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:12]
+    def __init__(self, output: OutputFlags, settings: list[Any], checks: list[str]) -> None:
+        digest = _digest(settings)  # as release 0.2 named a checkpoint
+        if not (output.out / _CHECKPOINT.format(digest)).exists():
+            digest = _digest(settings + checks)
         self.path, self.checkpoint = output.out, output.out / _CHECKPOINT.format(digest)
+        self._out = output.out
+        self._aside = output.out / _UNFINISHED.format(digest)
+        if (output.out / _SIMULATION).exists():
+            self.path = self._aside
         self.files: list[str] = []
         self._writes: list[Callable[[], Any]] = []
         self._failure: str | None = None
         if self.checkpoint.exists():
             print(f"Going on from {self.checkpoint}.", file=sys.stderr)
-        elif not output.overwrite and any(self.path.glob(_CHECKPOINT.format("*"))):
+        elif not output.overwrite and any(output.out.glob(_CHECKPOINT.format("*"))):
             raise InputError(
-                f"{self.path} holds an unfinished run with other settings; repeat its command to "
+                f"{output.out} holds an unfinished run with other settings; repeat its command to "
                 "finish it, choose another --out, or add --overwrite"
             )
 
     def save_simulation(self, runs: Any) -> None:
         self.save(runs, RESULTS[0])
-        for name in set(RUN_FILES) - set(self.files):  # an earlier run's must not pass for ours
-            (self.path / name).unlink(missing_ok=True)
+        self._remove_other_results()
 
     def save(self, result: Any, stem: str) -> None:
         for name in f"{stem}.nc", f"{stem}.csv":
@@ -144,13 +157,30 @@ class RunFolder:
 
         self._write(lambda: write_figure(figure, self.path, "curves"), figure_names("curves"))
 
+    def replace_earlier(self) -> None:
+        """The simulation goes last, because the same command may need the earlier one as start."""
+        if self.path != self._aside:
+            return
+        self.path = self._out
+        self._remove_other_results()
+        for name in sorted(self.files, key=_SIMULATION.__eq__):
+            (self._aside / name).replace(self._out / name)
+
     def finish(self) -> None:
         if self._failure:
             raise InputError(f"{self._failure}. The results are in {self.path} instead")
+        any_id = "[0-9a-f]" * _ID_LENGTH
+        for aside in self._out.glob(_UNFINISHED.format(any_id)):
+            shutil.rmtree(aside, ignore_errors=True)
         drafts = (f".{name}.*.part" for name in (*RUN_FILES, _CHECKPOINT.format("*")))
         for pattern in *drafts, _CHECKPOINT.format("*"):  # a kill can leave a draft behind
-            for path in self.path.glob(pattern):
+            for path in self._out.glob(pattern):
                 path.unlink(missing_ok=True)
+
+    def _remove_other_results(self) -> None:
+        """An earlier run's must not pass for ours."""
+        for name in set(RUN_FILES) - set(self.files):
+            (self.path / name).unlink(missing_ok=True)
 
     def _save(self, result: Any, name: str) -> None:
         sg.save(result, self.path / name)
@@ -174,6 +204,10 @@ class RunFolder:
         except (OSError, InputError):
             kept = f"The runs are kept in {self.checkpoint}, and the same command goes on from it"
             raise InputError(f"{cause}. {kept}" if self.checkpoint.exists() else cause) from None
+
+
+def _digest(settings: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:_ID_LENGTH]
 
 
 def _keep_partial(model: Model, runs: xr.Dataset | None, folder: RunFolder, json: bool) -> None:
@@ -237,7 +271,7 @@ def _cells(row: dict[str, Any], sources: list[str]) -> list[str]:
     cells = [row["quantity"], written(row["alpha"], "g")]
     if "epochs" in row:
         cells[1:] = (written(row[name], form) for name, form in _HEAD_UNITS.items())
-    cells += [written(row["measured"], "#.4g"), written(row["stderr"], ".2g")]
+    cells += mean_cells(row["measured"], row["stderr"], row.get("at_least", 0.0))
     for name in sources:
         deviation = row[f"{name}_deviation"]
         off = written(deviation + 1, ",.0f") + "x" if deviation > 9 else written(deviation, "+.1%")
@@ -247,25 +281,29 @@ def _cells(row: dict[str, Any], sources: list[str]) -> list[str]:
 
 def claim_run(output: OutputFlags) -> None:
     """Beside a checkpoint, results are an unfinished run's, and `RunFolder` judges whose it is."""
+    claim(output.out, RUN_FILES, True)  # first, or the checkpoint might be a live command's
     unfinished = any(output.out.glob(_CHECKPOINT.format("*")))
-    claim(output.out, RUN_FILES, output.overwrite or unfinished)
+    if not (output.overwrite or unfinished):
+        refuse_existing(output.out, RUN_FILES)
 
 
 def summary_rows(runs: xr.Dataset, predictions: Mapping[str, xr.Dataset]) -> list[dict[str, Any]]:
     """A row for each quantity at the last few powers of ten and at the end, and for `stopped_at`.
 
     A row has `measured` and `stderr`, and for each prediction its value and its `_deviation`.
-    On features it also has `epochs`, `examples` and `torch_lr`.
+    On features it also has `epochs`, `examples` and `torch_lr`. That of `stopped_at` also has the
+    count of runs that `stopped`, and `at_least`, which bounds the mean where some did not.
     """
-    names, runs = quantities_of(runs), before_stops(runs)
+    names = quantities_of(runs)
     if not names and "M" in runs:  # a rule without metrics: its first student has to speak for it
         runs, names = _with_first_overlaps(runs), ["M_0_0", "Q_0_0"]
         predictions = {source: _with_first_overlaps(one) for source, one in predictions.items()}
-    if "train_error" in runs and "train_error" not in names:
-        names.insert(1, "train_error")
+    names, bound = _with_training(names, runs), {}
     alpha = runs.alpha.values
     if "stopped_at" in runs:
         alpha = alpha[alpha <= runs.stopped_at.fillna(np.inf).values.min()]
+        bound = {"stopped": [runs.stopped_at.count().item()]}
+        bound["at_least"] = [least_mean_stop(runs).item()]
     if alpha.size > _MOST_TIMES:
         decades = alpha[np.isin(alpha, 10.0 ** np.arange(16))]
         some = decades if decades.size > 1 else alpha[:: -(alpha.size // -_MOST_TIMES)]
@@ -277,7 +315,7 @@ def summary_rows(runs: xr.Dataset, predictions: Mapping[str, xr.Dataset]) -> lis
         times = alpha if "alpha" in runs[name].dims else [np.nan]
         means, stderrs = (part.values.ravel() for part in estimate(runs, name))
         columns = {"alpha": times, "measured": means, "stderr": stderrs}
-        columns |= _in_epochs(runs, np.array(times))
+        columns |= _in_epochs(runs, np.array(times)) | (bound if name == "stopped_at" else {})
         for source, result in predictions.items():
             expected = _expected(runs[name], result[name]) if name in result else means * np.nan
             deviation = means / np.where(expected != 0, expected, np.nan) - 1
@@ -287,12 +325,20 @@ def summary_rows(runs: xr.Dataset, predictions: Mapping[str, xr.Dataset]) -> lis
     return rows
 
 
+def _with_training(names: list[str], runs: xr.Dataset) -> list[str]:
+    """Each curve on the training rows comes after its counterpart on fresh examples."""
+    names = list(names)
+    for name in curves_of(runs):
+        tested = name.removeprefix("train_")
+        if tested != name and name not in names and not name.endswith(("_std", "_stderr")):
+            names.insert(names.index(tested) + 1 if tested in names else len(names), name)
+    return names
+
+
 def _expected(measured: xr.DataArray, predicted: xr.DataArray) -> Any:
-    """A theory for each seed's start is averaged over the very seeds that the runs' mean has."""
+    """A theory for each seed's start is averaged over the seeds of the runs."""
     if "seed" in predicted.dims:
-        there = measured.notnull()
-        own = predicted.sel(seed=measured.seed).where(there, 0.0).sum("seed", skipna=False)
-        predicted = own / there.sum("seed").where(there.any("seed"))
+        predicted = predicted.sel(seed=measured.seed).mean("seed", skipna=False)
     return predicted.values.ravel()
 
 

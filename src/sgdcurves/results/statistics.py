@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves.results.build import settings_of
+from sgdcurves.results.labels import curves_of
 
 
 def before_stops(result: xr.Dataset) -> xr.Dataset:
@@ -31,13 +32,27 @@ def estimate(result: xr.Dataset, name: str) -> tuple[xr.DataArray, xr.DataArray]
 
 
 def mean_and_stderr(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    """The mean over the seeds that reached each point, and its standard error."""
+    """The mean over the seeds, and its standard error.
+
+    Both are NaN where any seed has no value: the runs that have neither stopped nor diverged are
+    no fair sample.
+    """
     if "seed" not in values.dims:
         return values.drop_vars("seed", errors="ignore"), values.copy(data=np.zeros(values.shape))
     by_seed = np.moveaxis(values.values, values.get_axis_num("seed"), 0)
     with np.errstate(all="ignore"):
-        runs = np.count_nonzero(~np.isnan(by_seed), axis=0)
-        mean = np.nansum(by_seed, axis=0) / runs
-        stderr = np.sqrt(np.nansum((by_seed - mean) ** 2, axis=0) / (runs * (runs - 1)))
+        runs = len(by_seed)
+        mean = by_seed.sum(axis=0) / runs
+        stderr = np.sqrt(((by_seed - mean) ** 2).sum(axis=0) / (runs * (runs - 1)))
     form = values.isel(seed=0, drop=True)
     return form.copy(data=mean), form.copy(data=stderr)
+
+
+def least_mean_stop(result: xr.Dataset) -> xr.DataArray:
+    """A lower bound on the mean of `stopped_at`: a run that did not stop counts its last time."""
+    last = xr.zeros_like(result.stopped_at)
+    for name in curves_of(result):
+        if "seed" in result[name].dims:
+            reached = result.alpha.where(result[name].notnull(), 0.0).max("alpha")
+            last = last.where(last > reached, reached)
+    return result.stopped_at.fillna(last).mean("seed")

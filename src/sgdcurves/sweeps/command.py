@@ -1,7 +1,6 @@
 """`sgdcurves sweep`."""
 
 import json
-import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,17 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves.cli.flags import OptionalCount, reads_text
-from sgdcurves.cli.output import claim, print_json, print_notes, print_table, room_for_matplotlib
+from sgdcurves.cli.output import (
+    claim,
+    mean_cells,
+    print_json,
+    print_notes,
+    print_table,
+    room_for_matplotlib,
+)
 from sgdcurves.progress import duration
 from sgdcurves.results.labels import describe, quantities_of
-from sgdcurves.results.statistics import before_stops, mean_and_stderr
+from sgdcurves.results.statistics import least_mean_stop, mean_and_stderr
 from sgdcurves.sweeps.spec import label_in_words
 from sgdcurves.sweeps.sweep import Sweep, damage_note
 
@@ -114,10 +120,10 @@ def _report(result: Any, counts: dict[str, int], files: list[Path], json: bool) 
     print(describe([result])[0])
     print(f"{_size(counts)}: {counts['reused']:,} stored before, {counts['missing']:,} run now\n")
     names = [name for name, cell in rows[0].items() if isinstance(cell, dict) and name != "at"][:2]
-    names = [name for name in names if any(math.isfinite(row[name]["mean"]) for row in rows)]
+    names = [name for name in names if any(mean_cells(**row[name])[0] != "-" for row in rows)]
     table = [
         [*map(label_in_words, row["at"].values()), f"{row['alpha']:g}"]
-        + [cell for name in names for cell in _cells(**row[name])]
+        + [cell for name in names for cell in mean_cells(**row[name])]
         + ["failed" if row["failure"] else _stopped(row, counts["seeds"])]
         for row in rows[:_MOST_ROWS]
     ]
@@ -133,19 +139,15 @@ def _stopped(row: dict[str, Any], seeds: int) -> str:
     return f"{row['stopped']} of {seeds} stopped" if row.get("stopped", seeds) < seeds else ""
 
 
-def _cells(mean: float, stderr: float) -> list[str]:
-    pairs = (mean, "#.4g"), (stderr, ".2g")
-    return [format(value, form) if math.isfinite(value) else "-" for value, form in pairs]
-
-
 def final_rows(result: xr.Dataset) -> list[dict[str, Any]]:
     """For each point: its settings, its `failure`, and its main quantities at its last `alpha`.
 
-    With `stop`, a row begins with `stopped_at`, over the runs that stopped, and has their count.
+    With `stop`, a row has the count of runs that `stopped`, and begins with `stopped_at`, whose
+    `at_least` bounds the mean where some did not.
     """
     names = ["stopped_at"] * ("stopped_at" in result) + quantities_of(result)
     last = (result.rate.notnull() * (1 + result.alpha)).argmax("alpha")
-    ends, dims = before_stops(result[names]).isel(alpha=last, missing_dims="ignore"), last.dims
+    ends, dims = result[names].isel(alpha=last, missing_dims="ignore"), last.dims
     flat = {
         name: [part.transpose(*dims).values.ravel() for part in mean_and_stderr(ends[name])]
         for name in names
@@ -158,6 +160,7 @@ def final_rows(result: xr.Dataset) -> list[dict[str, Any]]:
         for i, (point, alpha, failure) in enumerate(zip(*columns, strict=True))
     ]
     if "stopped_at" in result:
-        for row, count in zip(rows, result.stopped_at.count("seed").values.flat, strict=True):
-            row["stopped"] = int(count)
+        counts, bounds = result.stopped_at.count("seed"), least_mean_stop(result)
+        for row, count, bound in zip(rows, counts.values.flat, bounds.values.flat, strict=True):
+            row["stopped"], row["stopped_at"]["at_least"] = int(count), bound
     return rows

@@ -17,7 +17,7 @@ from sgdcurves.results.build import check_result
 from sgdcurves.results.labels import curves_of, describe, in_short, quantities_of
 from sgdcurves.results.plots import axis_label, plot_curves, time_axis
 from sgdcurves.results.points import split_points, swept_sizes
-from sgdcurves.results.statistics import before_stops, mean_and_stderr
+from sgdcurves.results.statistics import mean_and_stderr
 from sgdcurves.style import COLOURS, literal, own_axes, panels, plain_ticks, set_title
 
 _MOST_PANELS, _MOST_TICKS = 12, 12
@@ -106,7 +106,7 @@ def _plot_many(result: xr.Dataset, quantities: Any, axes: Any) -> Figure:
     columns = list(others.values())[-1] if apart and len(others) > 1 else None
     figure, targets = panels(len(views), columns) if axes is None else own_axes(axes, len(views))
     positions, scale = _colour_scale(result[shaded].values)
-    timed = before_stops(result).sel(alpha=result.alpha > 0)
+    timed = result.sel(alpha=result.alpha > 0)
     means = {name: mean_and_stderr(timed[name])[0] for name in names}
     for ax, (name, place) in zip(targets, views, strict=True):
         _draw_curves(ax, means[name], place, shaded, scale.to_rgba(positions))

@@ -1,7 +1,7 @@
 """The folder of finished runs. docs/sweeps.md describes its format.
 
-A run's file is whole or absent, and whoever writes it writes the same numbers. So sweeps share a
-folder without locks, which network file systems do not keep reliably.
+A run's file is whole or absent, and whoever writes it writes the same numbers. So sweeps share
+the runs without locks, which network file systems do not keep reliably.
 """
 
 import hashlib

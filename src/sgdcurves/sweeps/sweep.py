@@ -13,6 +13,7 @@ import xarray as xr
 
 from sgdcurves import checks
 from sgdcurves.atomic import write_atomically
+from sgdcurves.cli.output import locked
 from sgdcurves.engines.base import Engine, Halt
 from sgdcurves.engines.driver import Task, route_of
 from sgdcurves.engines.state import Trace
@@ -154,7 +155,8 @@ class Sweep:
                 gather(self.spec, self.points, endings, self._homes) if endings else None
             ) from None
         result = gather(self.spec, self.points, self._endings, self._homes)
-        self._write(result, plot)
+        with locked(self.folder / RESULT_FILE, wait=True):  # so that the figure is this result's
+            self._write(result, plot)
         return result
 
     def _run_on_cluster(self, scheduler: Any, timeout: float) -> None:
