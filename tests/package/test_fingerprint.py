@@ -14,7 +14,6 @@ import sgdcurves as sg
 from sgdcurves.errors import InputError
 from sgdcurves.fingerprint import fingerprint
 from sgdcurves.models.user_code import code_digests, load_named
-from sgdcurves.questions.checkpoint import Checkpoint
 
 # Each metric depends on EDIT by another route.
 METRICS = """
@@ -221,11 +220,11 @@ def test_outputs_tell_of_a_change_that_the_code_does_not_show(tmp_path):
         result = swept(tmp_path, metrics)
         assert result.x.item() == scale * result.M.item()
     assert len(list(tmp_path.glob("runs/*"))) == 2
-    Checkpoint(tmp_path / "runs.npz", "settings", model()).finish([])
-    Checkpoint(tmp_path / "runs.npz", "settings", model())
+    run = {"sgd": sg.SGD(0.5), "at": [1], "seeds": 1, "checkpoint": tmp_path / "runs.npz"}
+    assert sg.simulate(model(), **run).identical(sg.simulate(model(), **run))
     Path(file).write_text("2")
     with pytest.raises(InputError, match="code"):
-        Checkpoint(tmp_path / "runs.npz", "settings", model())
+        sg.simulate(model(), **run)
 
 
 def test_a_metric_that_samples_is_still_the_same_code(tmp_path):

@@ -121,11 +121,11 @@ def simulate(
         run = [model.identity(), sgd.settings()]
         own: list[Any] = [skip, setup.examples, *wanted, states, *([gpu.tolerance] if gpu else [])]
         try:
-            kept = Checkpoint(checkpoint, [*run, setup.engine.form, *own])
+            kept = Checkpoint(checkpoint, [*run, setup.engine.form, *own], model, sgd)
         except InputError:
             if not (earlier := earlier_choice(engine, setup.engine)):
                 raise
-            kept = Checkpoint(checkpoint, [*run, earlier.form, *own])
+            kept = Checkpoint(checkpoint, [*run, earlier.form, *own], model, sgd)
             setup = setup._replace(engine=earlier)
         traces |= {seed: kept.traces[seed] for seed in traces if seed in kept.traces}
     cost = cumulative_seconds(setup.engine, setup.learner, setup.alpha[-1])
