@@ -1,17 +1,23 @@
 """A real scheduler and two worker processes, all on loopback and each in a folder of its own.
 
-The tests share them in this order, and the last ones kill them.
+They are started as the manual says, with TLS. The tests share them in this order, and the last ones kill them.
 """
 
 import _thread
 import json
+import os
+import re
+import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
+import dask
 import numpy as np
 import psutil
 import pytest
@@ -22,6 +28,8 @@ import sgdcurves as sg
 from sgdcurves import version
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+MANUAL = (Path(__file__).parents[2] / "docs/sweeps.md").read_text("utf-8")
+MAKE_KEY, COMMANDS = re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)
 
 
 def grid(rates, until):
@@ -41,29 +49,53 @@ def when(condition, act):
     threading.Thread(target=lambda: (wait_for(condition), act()), daemon=True).start()
 
 
+def new_key(folder):
+    """Dask's settings for it."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    subprocess.run(["sh", "-ec", MAKE_KEY], cwd=folder, check=True, capture_output=True)
+    return dask.config.collect([folder / "tls"], env={})["distributed"]["comm"]
+
+
+def holding(key):
+    return dask.config.set({f"distributed.comm.tls.{name}": x for name, x in key["tls"].items()})
+
+
+@pytest.fixture
+def cluster(started):
+    with holding(started.key):
+        yield started
+
+
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    processes = {}
+def started(tmp_path_factory):
+    processes, key = {}, new_key(home := tmp_path_factory.mktemp("home"))
+    scheduler, worker = (line.split()[1:] for line in COMMANDS.splitlines()[:2])
+    options = {"env": os.environ | {"DASK_CONFIG": str(home / "tls")}, "stderr": subprocess.STDOUT}
 
     def start(name, *arguments):
         folder = tmp_path_factory.mktemp(name)
         with (folder / "log").open("w") as log:
             command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
-            processes[name] = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+            processes[name] = subprocess.Popen(command, cwd=folder, stdout=log, **options)
         return folder
 
     try:
-        file = start("scheduler", "scheduler", "--port", "0", "--scheduler-file", "at") / "at"
+        file = start("scheduler", *scheduler, "--port", "0", "--scheduler-file", "at") / "at"
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
         for name in "first", "second":
-            start(name, "worker", address, "--name", name, "--nthreads", "1", "--no-nanny")
-        with Client(address, set_as_default=False, timeout=5) as client:
+            start(name, worker[0], address, *worker[2:], "--name", name, "--no-nanny")
+        with holding(key):
+            client = Client(address, set_as_default=False, timeout=5)
+        with client:
+            assert address.startswith("tls://")
             client.wait_for_workers(2, timeout=120)
+            assert all(one.startswith("tls://") for one in client.nthreads())
             for process in processes.values():
                 sockets = psutil.Process(process.pid).net_connections()
                 assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
-            yield SimpleNamespace(client=client, address=address, processes=processes)
+            yield SimpleNamespace(client=client, address=address, processes=processes, key=key)
     finally:
         for process in processes.values():
             process.kill()
@@ -73,6 +105,35 @@ def cluster(tmp_path_factory):
 def busy_workers(client):
     executing = client.run(lambda dask_worker: (dask_worker.name, len(dask_worker.state.executing)))
     return {name for name, count in executing.values() if count}
+
+
+def test_a_client_without_the_key_is_refused(started, sweep, tmp_path):
+    def refused(address, cause):
+        with pytest.raises(sg.InputError, match=cause):
+            sweep(grid([1], 20), scheduler=address, timeout=0.5)
+
+    refused(started.address, "needs a key")
+    refused(started.address.replace("tls:", "tcp:"), "any TLS key")
+    other = new_key(tmp_path)
+    other["tls"]["ca-file"] = started.key["tls"]["ca-file"]  # so that it is the server who refuses
+    with holding(other):
+        refused(started.address, "any TLS key")
+        (tmp_path / "tls/key").unlink()
+        refused(started.address, "cannot read its key")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_slurm_example_uses_tls(tmp_path, monkeypatch):
+    jobqueue = pytest.importorskip("dask_jobqueue")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which that import replaces
+    monkeypatch.setenv("HOME", str(tmp_path))
+    given = eval("dict" + re.search(r"SLURMCluster(\(.*?\n\))", MANUAL, re.DOTALL)[1])
+    given["scheduler_options"] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with jobqueue.SLURMCluster(**given) as cluster, cluster.get_client() as client:
+        assert client.scheduler.address.startswith("tls://127.0.0.1:")
+        assert cluster.security.require_encryption
+        key = Path(re.search(r"--tls-key (\S+)", cluster.job_script())[1]).expanduser()
+        assert key.stat().st_mode & 0o077 == 0
 
 
 def test_features_travel_to_the_workers(cluster, sweep, tmp_path, monkeypatch):

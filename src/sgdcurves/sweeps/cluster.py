@@ -41,22 +41,23 @@ def connected(scheduler: Any, timeout: float) -> Iterator[Client]:
         return
     if not isinstance(scheduler, str) or not scheduler.strip():
         raise InputError(
-            "scheduler must be a Dask client, or an address such as tcp://127.0.0.1:8786; "
+            "scheduler must be a Dask client, or an address such as tls://127.0.0.1:8786; "
             f"not {checks.shown(scheduler)}"
         )
+    credentials = _credentials(scheduler)
     try:
         with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs a loop
-            thread.submit(asyncio.run, _greet(scheduler, timeout)).result()
+            thread.submit(asyncio.run, _greet(scheduler, credentials, timeout)).result()
         client = Client(scheduler, timeout=timeout, set_as_default=False)
     except OSError as error:
         raise InputError(
-            f"no Dask scheduler answered at {scheduler} within {timeout:g} s; check the address, "
-            "start one with `dask scheduler`, or raise the timeout"
+            f"no Dask scheduler answered at {scheduler} within {timeout:g} s; check the address "
+            "and any TLS key, start one with `dask scheduler`, or raise the timeout"
         ) from error
     except Exception as error:  # Dask refuses addresses through many types of exception
         raise InputError(
             f"cannot use the scheduler {scheduler} ({reason_for(error)}); "
-            "give an address such as tcp://127.0.0.1:8786"
+            "give an address such as tls://127.0.0.1:8786"
         ) from error
     try:
         yield client
@@ -65,10 +66,21 @@ def connected(scheduler: Any, timeout: float) -> Iterator[Client]:
             client.close(timeout=timeout)
 
 
-async def _greet(address: str, timeout: float) -> None:
+def _credentials(address: str) -> dict[str, Any]:
+    """For a connection, from Dask's own configuration."""
+    fix = "set DASK_CONFIG to the folder of the cluster's TLS settings"
+    try:
+        found = Security().get_connection_args("client")
+    except OSError as error:
+        raise InputError(f"Dask cannot read its key ({reason_for(error)}); {fix}") from error
+    if address.startswith("tls://") and found["ssl_context"] is None:
+        raise InputError(f"{address} needs a key, and Dask has none; {fix}")
+    return found
+
+
+async def _greet(address: str, credentials: dict[str, Any], timeout: float) -> None:
     """A client's own timeout does not cover a server that accepts and then stays silent."""
-    arguments = Security().get_connection_args("client")
-    async with asyncio.timeout(timeout), rpc(address, connection_args=arguments) as server:
+    async with asyncio.timeout(timeout), rpc(address, connection_args=credentials) as server:
         found = (await server.identity())["type"]
     if found != "Scheduler":
         raise ValueError(f"it is a {found}")

@@ -49,7 +49,7 @@ def sweep(
         file: A TOML file with the tables model, sgd, run and grid.
         out: The folder for the finished runs, the result and its figure.
         dry_run: Check every point and estimate the time, but write nothing.
-        scheduler: Run on the Dask scheduler at this address, such as tcp://127.0.0.1:8786.
+        scheduler: Run on the Dask scheduler at this address, such as tls://127.0.0.1:8786.
         timeout: How many seconds the scheduler has to answer.
         threads: How many threads to use on this machine; by default, all cores.
         device: cpu, or cuda for an NVIDIA GPU; by default, the file's, or cpu.
