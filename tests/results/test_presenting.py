@@ -52,8 +52,9 @@ def test_runs_are_set_against_the_theory_of_their_own_starts():
         sg.compare(runs, sg.solve(model, sgd, at=at))
     theory = sg.solve(model, sgd, at=at, seeds=[0, 2, 5])
     assert abs(sg.compare(runs, theory).deviation.sel(alpha=0).item()) < 1e-9
-    runs.risk[1, 0] = np.nan  # as if that seed had diverged
     assert abs(summary_rows(runs, {"theory": theory})[0]["theory_deviation"]) < 1e-9
+    runs.risk[1, 0] = np.nan  # as if that seed had diverged
+    assert np.isnan(summary_rows(runs, {"theory": theory})[0]["theory_deviation"])
 
 
 def test_a_comparison_has_no_mean_of_the_slowest_runs():
