@@ -1,6 +1,7 @@
 """A real scheduler and two worker processes, all on loopback and each in a folder of its own.
 
-They are started as the manual says, with TLS. The tests share them in this order, and the last ones kill them.
+They are started as the manual says, with TLS. The tests share them in this order, and the last ones
+kill them.
 """
 
 import _thread

@@ -4,7 +4,6 @@ import numpy as np
 import xarray as xr
 
 from sgdcurves.results.build import settings_of
-from sgdcurves.results.labels import curves_of
 
 
 def before_stops(result: xr.Dataset) -> xr.Dataset:
@@ -51,8 +50,7 @@ def mean_and_stderr(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
 def least_mean_stop(result: xr.Dataset) -> xr.DataArray:
     """A lower bound on the mean of `stopped_at`: a run that did not stop counts its last time."""
     last = xr.zeros_like(result.stopped_at)
-    for name in curves_of(result):
-        if "seed" in result[name].dims:
-            reached = result.alpha.where(result[name].notnull(), 0.0).max("alpha")
-            last = last.where(last > reached, reached)
+    for curve in result.data_vars.values():
+        if set(curve.dims) == {*last.dims, "alpha"}:
+            last = xr.ufuncs.maximum(last, result.alpha.where(curve.notnull(), 0.0).max("alpha"))
     return result.stopped_at.fillna(last).mean("seed")
