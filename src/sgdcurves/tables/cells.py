@@ -121,6 +121,14 @@ def rounding_error(cells: Iterable[str]) -> float:
     return 10.0**place / 2
 
 
+def lacks_decimals(texts: Sequence[str]) -> bool:
+    """Whether the last stops short of the decimals that all the others end in."""
+    *before, own = (len(text.rpartition(".")[2]) * ("." in text) for text in texts)
+    return (
+        len(before) > 2 and own < min(before) == max(before) and texts[-1][-1:] in "0123456789.e-"
+    )
+
+
 def not_a_number(path: Path, line: int, name: object, cell: object) -> InputError:
     return InputError(
         f"line {line} of {path} has {checks.shown(cell)} in column {checks.shown(name)}, "

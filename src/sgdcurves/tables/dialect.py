@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +15,15 @@ import clevercsv
 from sgdcurves.errors import InputError
 from sgdcurves.tables import names
 from sgdcurves.tables.cells import is_list, is_missing, is_number, mark_of, to_number
-from sgdcurves.tables.text import numbered_lines
+from sgdcurves.tables.text import numbered_lines, read_text
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 # A blank row, a code fence, or the line that Markdown draws under a header.
 RULE = re.compile(r'[\s",;|]*+(?:```.*+\s*+|:?[-=+]{3}[-=+:\s,;|]*+)?')
 _PRINTED_LIST = re.compile(r"\[[^\[\]]*+\]")  # one cell, whatever divides its numbers
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+(e[-+]?\d+)?%?", re.IGNORECASE)
-_ROWS_SNIFFED = 8
+_LONG_WORD = re.compile(r"[\w.-]{40,}")
+_ROWS_SNIFFED, _MOST_HEADERS = 8, 100
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 200_000, 12, 400
 
 
@@ -41,6 +42,7 @@ class Dialect:
         width: The number of columns. A row may end in further empty fields.
         skipped_lines: The lines before the first row of data: titles, comments and the header.
         starts_with_text: Whether the first column holds text, so that #00ff00 is no comment.
+        last_line: Where the table ends, if another header follows it.
     """
 
     delimiter: str
@@ -49,6 +51,7 @@ class Dialect:
     width: int
     skipped_lines: int
     starts_with_text: bool
+    last_line: int | None = None
 
 
 class _Row(NamedTuple):
@@ -64,11 +67,11 @@ def sniff(path: Path) -> Dialect:
     else:
         delimiter = _delimiter_of_numbers(lines)
     rows = _without_comments(_rows(lines, delimiter))
-    if not rows:
-        raise NoTable(f"{path} has no rows of data; name a file that holds a table")
-    header, data = _split(rows)
+    header, data = _split(rows) if rows else (None, [])
     if not data:
-        raise NoTable(f"{path} has no rows of numbers; name a file that holds a table")
+        _refuse_long_field(path, lines, delimiter)
+        held = "numbers" if rows else "data"
+        raise NoTable(f"{path} has no rows of {held}; name a file that holds a table")
     widths = Counter(len(trimmed(row.cells)) for row in data)
     if header is None:
         header = _commented_header(lines[: data[0].line], delimiter, max(widths))
@@ -87,9 +90,48 @@ def sniff(path: Path) -> Dialect:
     return Dialect(delimiter, decimal, padded, width, data[0].line, text)
 
 
+def _refuse_long_field(path: Path, lines: list[str], delimiter: str) -> None:
+    for number, line in enumerate(lines, 1):
+        if max(map(len, [*line.split(delimiter), *line.split('"')[1::2]])) > csv.field_size_limit():
+            raise InputError(
+                f"line {number} of {path} has a field past the limit of "
+                f"{csv.field_size_limit():,} characters; shorten it, or delete its column"
+            )
+
+
+def sections(path: Path, dialect: Dialect, key: str | None) -> list[Dialect]:
+    """The tables of a file whose header changes, as when a logger gains a column.
+
+    Each header has the column `key`, and no number.
+    """
+    if not key:
+        return [dialect]
+    text, headers, line, end = read_text(path), list[_Row](), 0, 0
+    while (found := text.find(key, end)) >= 0:
+        start = text.rfind("\n", 0, found) + 1
+        line, end = line + text.count("\n", end, start), text.find("\n", found) % (len(text) + 1)
+        for row in _rows([text[start:end].lstrip("\ufeff")], dialect.delimiter):
+            cells = trimmed(row.cells)
+            is_new = not headers or cells != headers[-1].cells
+            if is_new and key in cells and len(cells) > 1 and not any(map(_is_value, cells)):
+                headers.append(_Row(line, cells))
+    if len(headers) > _MOST_HEADERS:
+        raise InputError(f"{path} is past the limit of {_MOST_HEADERS} headers; give it one")
+    if len(headers) < 2:
+        return [dialect]
+    lines = text.split("\n")
+    tables = [
+        replace(dialect, names=(*cells,), width=len(cells), skipped_lines=at + 1, last_line=last)
+        for (at, cells), (last, _) in itertools.pairwise([*headers, _Row(len(lines), [])])
+        if any(re.search(r"\d", row) for row in lines[at + 1 : last])
+    ]
+    return tables or [dialect]
+
+
 def delimiter_of(lines: list[str], candidates: Iterable[str]) -> str:
     """What divides these lines into fields. For a single column it is a tab."""
-    found = clevercsv.Detector().detect("".join(lines), list(candidates), method="consistency")
+    text = _LONG_WORD.sub("0", "".join(lines))  # on which its search for URLs would take hours
+    found = clevercsv.Detector().detect(text, list(candidates), method="consistency")
     return (found and found.delimiter) or "\t"
 
 

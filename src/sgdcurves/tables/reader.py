@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,7 +87,8 @@ def _rows(path: Path, dialect: Dialect, notes: list[str]) -> Iterator[tuple[int,
     edge, opening = (r"\s", '"') if mark == " " else (re.escape(mark), ' *+"')
     opened = re.compile(rf"(?<![^{edge}]){opening}")
     quoted = re.compile(rf'{opened.pattern}(?:[^"]++|"")*+"(?= *(?:[{edge}\n]|$))')
-    lines, comments = itertools.islice(numbered_lines(path), dialect.skipped_lines, None), []
+    lines = itertools.islice(numbered_lines(path), dialect.skipped_lines, dialect.last_line)
+    comments = []
     for number, row in lines:
         if RULE.fullmatch(row) or (header and header.match(row)):
             continue
@@ -189,3 +190,21 @@ def read_table(path: Path, dialect: Dialect | None = None) -> Table:
         notes.append(last_line_note(path, kept=True))
     cells = pd.concat(frames, ignore_index=True)
     return Table(path, dialect, cells, lines, notes, block.unfinished)
+
+
+def joined_tables(tables: list[Table]) -> Table:
+    """The sections of one file as one table. A column is blank where a section lacks it."""
+    if len(tables) == 1:
+        return tables[0]
+    frames = []
+    for table in tables:
+        named = {name: table.column(name) for name in table.names if name}
+        frames.append(pd.DataFrame({name: table.cells[i] for name, i in named.items()}))
+    cells = pd.concat(frames, ignore_index=True).fillna("")
+    return replace(
+        tables[-1],
+        dialect=replace(tables[-1].dialect, names=(*cells,), width=cells.shape[1]),
+        cells=cells.set_axis(range(cells.shape[1]), axis=1),
+        lines=[line for table in tables for line in table.lines],
+        notes=[note for table in tables for note in table.notes],
+    )

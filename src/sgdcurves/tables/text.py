@@ -122,14 +122,14 @@ def printable(name: str) -> str:
 def _detected(path: Path, sample: bytes) -> str:
     # It takes a table with a few Western accents for Thai, which therefore needs --encoding.
     found = chardet.detect(
-        sample,
+        sample.replace(b"\x1b[", b""),  # colour codes make UTF-8 look like a code page
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=_SAMPLE_BYTES,
         exclude_encodings=["cp874", "tis-620"],
     )
     if found["encoding"] is None and b"\0" in sample:
         raise UnicodeError
-    # It names none for a log that is full of a terminal's codes.
+    # It names none for a log that is full of backspaces.
     name = codecs.lookup(found["encoding"] or "utf-8").name
     if not name.startswith(("ascii", "utf")):
         message = f"{path.name} is read as {name}; if its words look wrong, name its --encoding."
