@@ -155,7 +155,7 @@ PIECES = st.sampled_from(
 @given(st.lists(st.sampled_from(sorted(STYLES)), min_size=1, max_size=3))
 def test_shapes_give_what_parsing_every_line_gives(styles):
     text, keys = "".join(map(printed, styles)), {}
-    found = numbers_in(text, lambda *key: keys.setdefault(key, len(keys)))
+    found, _ = numbers_in(text, lambda key: keys.setdefault(key, len(keys)), len)
     quick = [([*keys][code], line, cell.decode()) for code, line, cell in zip(*found, strict=True)]
     slow = [
         ((field.kind, field.name), number, line[field.start : field.end])

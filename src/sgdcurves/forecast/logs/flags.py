@@ -8,7 +8,8 @@ from typing import Annotated
 import xarray as xr
 from cyclopts import Parameter
 
-from sgdcurves.forecast.logs.read import read_log
+from sgdcurves.cli.output import Finished, print_table
+from sgdcurves.forecast.logs.read import curves_in, read_log
 from sgdcurves.tables.text import GuessedEncoding
 
 
@@ -25,12 +26,19 @@ class LogFlags:
     """The column that holds the learning rate, or none; found by its name by default."""
     pattern: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """A regular expression for the lines of a text log, whose named groups are its columns."""
+    list_: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    """List every curve in the first log, with its count and its last value, and stop."""
 
     def read(self, path: Path) -> xr.DataArray:
         """The curve. What `read_log` would warn of is in its `notes`."""
+        if self.list_:
+            header = "metric", "values", "last step", "last value", ""
+            print_table(header, curves_in(path, self.step, self.pattern), left=(0, 4))
+            raise Finished
+        keywords = {name: value for name, value in vars(self).items() if name != "list_"}
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             warnings.simplefilter("default", GuessedEncoding)
-            return read_log(path, **vars(self))
+            return read_log(path, **keywords)
 
 
 LOG = LogFlags()

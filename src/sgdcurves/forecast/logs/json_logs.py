@@ -12,7 +12,7 @@ import pandas as pd
 
 from sgdcurves import checks
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import LABELS, Log, is_rate, sparse_log
+from sgdcurves.forecast.logs.log import LABELS, BadCells, Log, is_measure, is_rate, sparse_log
 from sgdcurves.tables.cells import is_missing, to_number
 from sgdcurves.tables.names import folded
 from sgdcurves.tables.text import last_line_note, read_text
@@ -20,6 +20,7 @@ from sgdcurves.tables.text import last_line_note, read_text
 MOST_NESTING = 20
 _REMARK = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
 _OPENING = re.compile(r"""\{(?!\s*')|\[\s*([{\[\]]|$)|[\]}",]""")
+_OUT_OF = re.compile(r"(?<=\d)/\d+$")  # as in step 20/1200
 _DECODER = json.JSONDecoder(parse_int=float)
 
 
@@ -51,9 +52,14 @@ def read_json_log(path: Path) -> Log | None:
         for name, value in _flattened(path, record, "", 1):
             values[name][row] = value
     log = sparse_log(values, cautions)
-    for name, rows in values.items():
-        numeric = (isinstance(value, float) for value in rows.values())
-        if name not in log.columns and folded(name) not in LABELS and any(numeric):
+    log.cut_rows = cautions.count(last_line_note(path, kept=False))
+    for name in [*log.labels]:
+        rows = values[name]
+        texts = [value for value in rows.values() if isinstance(value, str)]
+        # Words that recur among numbers are names, as of models.
+        names_runs = len({*texts}) < len(texts) and len({*rows.values()}) <= len(rows) / 2
+        names_runs &= not (is_measure(name) or is_rate(name))
+        if len(texts) < len(rows) and folded(name) not in LABELS and not names_runs:
             log.columns[name] = partial(_refuse_text, path, name, rows)
             del log.labels[name]
     return log
@@ -61,9 +67,10 @@ def read_json_log(path: Path) -> Log | None:
 
 def _refuse_text(path: Path, name: str, rows: dict[int, Any]) -> pd.Series:
     row, text = next(pair for pair in rows.items() if isinstance(pair[1], str))
-    raise InputError(
+    raise BadCells(
         f"entry {row + 1} of {path} has {checks.shown(text)} for {checks.shown(name)}, "
-        "which is not a number like the others; correct or delete it"
+        "which is not a number like the others; correct or delete it",
+        pd.Series({row: value for row, value in rows.items() if isinstance(value, float)}),
     )
 
 
@@ -131,7 +138,7 @@ def _flattened(
         elif isinstance(value, list) and is_rate(key) and all(isinstance(v, float) for v in value):
             yield from ((f"{prefix}{key}/{group}", rate) for group, rate in enumerate(value[:100]))
         elif isinstance(value, str) and not is_missing(value):
-            number = None if "," in value else to_number(value, ".")
+            number = None if "," in value else to_number(_OUT_OF.sub("", value, 1), ".")
             yield prefix + key, value if number is None or folded(key) in LABELS else number
 
 

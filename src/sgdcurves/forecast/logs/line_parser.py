@@ -4,10 +4,11 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from sgdcurves.forecast.logs.log import BAR, is_evaluation, is_measure, is_rate
 from sgdcurves.tables.cells import WRAPPER
 from sgdcurves.tables.names import PART_WORDS, part
 
-VALUE, TOTAL, LABEL, IN_BAR, BAR_COUNT = range(5)
+VALUE, TOTAL, LABEL, IN_BAR, BAR_COUNT, MEAN = range(6)
 
 _WORD = rf"""
     (?!{WRAPPER}|nan\b|inf\b)
@@ -25,6 +26,7 @@ _TOKEN = re.compile(
   | (?P<date>\d++(?P<mark>[-/.])\d++(?P=mark)\d++(?:T[\d:.+]++)?)
   | (?P<hour>\d++:\d++(?::\d++(?:[.,]\d++)?|(?![.\d])))
   | (?P<number>
+        (?:\d++-(?=\d++(?![.,]\d)))?  # of batches 21-40, the last
         (?P<digits>[-+]?(?:(?:\d++(?:,\d++)*+(?:\.\d++)?|\.\d++)(?:e[-+]?\d++)?|nan\b|inf\b))
         (?:
             (?P<scale>\ ?%|(?-i:[kKMB])\b)
@@ -39,6 +41,12 @@ _TOKEN = re.compile(
 )
 _HAS_NUMBER = re.compile(r"\d|nan\b|inf\b", re.IGNORECASE)
 _THEN_A_TIME = re.compile(r" \d++:\d++:")  # so that what stands before is a date
+_RUNNING_MEAN = re.compile(r" *\( *(?:avg[:=]? *)?(-?\d+\.\d+(?:e[-+]?\d+)?)%?\)", re.IGNORECASE)
+_PLAIN_WORD = re.compile(
+    r"(?<![\w.])(?!(?:nan|inf|[IWE]\d{4}|mon|tue|wed|thu|fri|sat|sun|[ap]m"
+    r"|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\b)[^\W\d]\w*+",
+    re.IGNORECASE,
+)
 _GOES_ON = re.compile(r"[ ,.]*+.")
 _CLOCKS = {"epoch", "step", "iter", "iteration", "it", "itr", "batch", "update", "globalstep"}
 _NO_CLOCK_AFTER = {"per", "max", "total", "best", "warmup", "num", "last", "every", "start", "time"}
@@ -48,7 +56,7 @@ _NO_PART_OF_A_NAME = {
     *("info", "debug", "warning", "warn", "with", "the", "a", "an", "and", "has", "got", "ms"),
     *("s", "sec", "secs", "seconds", "mb", "gb", "it/s", "s/it", "tok/s", "tokens/s", "steps"),
 }
-_MOST_WORDS, _LONGEST_NAME, _LONGEST_REMEMBERED = 4, 100, 2000
+_MOST_WORDS, _LONGEST_NAME, _LONGEST_WORDING, _LONGEST_REMEMBERED = 4, 100, 400, 2000
 
 
 class Field(NamedTuple):
@@ -63,6 +71,11 @@ class Field(NamedTuple):
 def fields_of(line: str) -> tuple[Field, ...]:
     """The named numbers of a line. Only its shape matters, so that lines can share the work."""
     return (_remembered if len(line) < _LONGEST_REMEMBERED else _fields)(line)
+
+
+def wording_of(line: str) -> str:
+    """A line's words, without its numbers and its date. Lines of one print statement share them."""
+    return " ".join(_PLAIN_WORD.findall(line, 0, _LONGEST_WORDING))
 
 
 def _fields(line: str) -> tuple[Field, ...]:
@@ -101,7 +114,7 @@ class _Line:
                 self._bar = token
                 if self._bare and self._bare[-1]["total"]:
                     self._bar_count = self._bare.pop()
-        return (*self._labels, *self._numbers()) if self._found else ()
+        return (*self._labels, *self._numbers()) if self._found or self._bar_count else ()
 
     def _words(self, token: re.Match[str], before: list[str], closed: bool) -> list[str]:
         """The words that a number would now be named by."""
@@ -123,17 +136,36 @@ class _Line:
         subject, self._subject = self._subject, []
         last = _plain(words[-1]) if words else ""
         before = words[-2].lower() if len(words) > 1 else ""
-        whole = token["digits"].replace(",", "").isdigit() and not token["unit"]
+        digits, unit = token["digits"].replace(",", "").isdigit(), (token["unit"] or "").lower()
+        whole = digits and not unit
+        lead = self._line[max(0, token.start() - _LONGEST_NAME) : token.start()].rstrip(" :")
+        if lead.endswith(".py"):  # a logger's line of source
+            return
         if self._bar and not self._bar_count and token["total"] and not words:
             self._bar_count = token
+        elif digits and unit in _CLOCKS and unit != "it":  # 3epoch
+            self._found.setdefault(unit, token)
+        elif (last == "to" or lead.endswith(("->", "→"))) and is_rate(lead):
+            # In "learning rate of group 0 to 0.1", only the last number is a rate.
+            self._found = {n: own for n, own in self._found.items() if not n.endswith("group")}
+            name = self._name(words)
+            self._found[name if is_rate(name) and last == "to" else "learning rate to"] = token
         elif last in _CLOCKS and before not in _NO_CLOCK_AFTER:
             name = "global " * (before == "global") + words[-1].partition("(")[0].lower()
             self._found.setdefault(name, token)
             self._subject = words[:-2] if before in _LINKS else []
-        elif words == [self._side] and whole and _GOES_ON.match(self._line, token.end()):
+        elif (
+            last == self._side.lower()
+            and len(words) == 1
+            and whole
+            and _GOES_ON.match(self._line, token.end())
+        ):
             self._bare.append(token)  # as in "Train: 3 [50/1251] loss 2.1"
         elif name := self._name(words or subject):
-            self._measured |= not self._bar or bool(self._bar_count)
+            # A named whole number, such as a line or a process, may stand before the counters.
+            self._measured |= (not whole or is_measure(name)) and bool(
+                self._bar_count or not self._bar
+            )
             self._found[name if name not in self._found else f"{name} {len(self._found) + 1}"] = (
                 token
             )
@@ -162,8 +194,12 @@ class _Line:
         for name, token in found.items():
             in_bar = token.start() < bar_end and _plain(name) not in (*_CLOCKS, "count")
             fields += _spans(IN_BAR if in_bar else VALUE, name, token)
+            if self._side and (mean := _RUNNING_MEAN.match(self._line, token.end())):
+                fields += [Field(MEAN, name, *mean.span(1))] * is_evaluation(name)
         if self._bar_count and any(field.kind == IN_BAR for field in fields):
             fields += _spans(BAR_COUNT, "count in the bar", self._bar_count)
+        elif self._bar_count and "step" not in found:
+            fields += _spans(VALUE, BAR, self._bar_count)
         return fields
 
 
@@ -172,5 +208,6 @@ def _plain(word: str) -> str:
 
 
 def _spans(kind: int, name: str, token: re.Match[str]) -> list[Field]:
-    value = Field(kind, name, token.start(), token.end("scale" if token["scale"] else "digits"))
+    end = token.end("scale" if token["scale"] else "digits")
+    value = Field(kind, name, token.start("digits"), end)
     return [value, Field(TOTAL, name, *token.span("total"))] if token["total"] else [value]

@@ -8,15 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sgdcurves import checks
+from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
-from sgdcurves.tables.names import folded, words
+from sgdcurves.tables.names import folded, part, words
 
 # In a long table, these columns say which quantity a row holds, and which run it belongs to.
 QUANTITIES = ("tag", "metric", "key", "name", "variable")
 LABELS = ("run", "runid", "runname", "split", "mode", "phase", *QUANTITIES)
+
+BAR = "progress bar"  # the count of a bar that shows no values of its own
 
 _MOST_LISTED, _LONGEST_NAME = 40, 200
 
@@ -27,6 +31,8 @@ _NOT_THE_RATE = {
     *("scale", "mult", "multiplier", "factor", "ratio", "gamma", "loss", "acc", "accuracy"),
     *("momentum", "steps", "iters", "epochs", "config", "args", "hparams", "std", "norm"),
 }
+
+INITIAL = re.compile(r"\b(init(ial)?|start(ing)?)(?![a-z])", re.IGNORECASE)
 
 SCALES = ("auto", "share", "percent", "no")
 _SCORE = re.compile(
@@ -48,7 +54,12 @@ class Log:
         columns: Each is read on demand, so that a fault in one spoils no other.
         labels: The columns of text.
         cautions: What was left out or may be wrong; the user is warned of these.
+        cut_rows: How many rows were left out as incomplete.
+        one_run: Its source keeps runs apart, so no column need be tried as a run's label.
         printed: A script printed it, so a step or an epoch holds for the lines after it too.
+        wordings: The words of each printed line. Lines of one print statement share them.
+        in_bars: The columns that only a progress bar shows, as it is drawn again and again.
+        means: For a value that is printed as 0.52 (0.61), the 0.61.
         totals: For a count that is printed as 50/300, the 300.
         texts: A column's numbers as they were written, which shows how they were rounded.
     """
@@ -56,7 +67,12 @@ class Log:
     columns: dict[str, Callable[[], pd.Series]]
     labels: dict[str, pd.Series] = field(default_factory=dict)
     cautions: list[str] = field(default_factory=list)
+    cut_rows: int = 0
+    one_run: bool = False
     printed: bool = False
+    wordings: pd.Categorical | None = None
+    in_bars: set[str] = field(default_factory=set)
+    means: dict[str, Callable[[], pd.Series]] = field(default_factory=dict)
     totals: dict[str, Callable[[], pd.Series]] = field(default_factory=dict)
     texts: dict[str, Callable[[], Any]] = field(default_factory=dict)
 
@@ -65,6 +81,25 @@ class Log:
         with contextlib.suppress(InputError):
             return self.columns[name]()
         return pd.Series(dtype=float)
+
+    def wording(self, rows: pd.Index) -> pd.Series:
+        """A number for each row, which is the same for rows with the same words."""
+        return pd.Series(0 if self.wordings is None else self.wordings.codes[rows], rows)
+
+    def measured(self, rows: pd.Index) -> Array:
+        """Which of the rows hold a loss or a score."""
+        found = np.zeros(rows.size, bool)
+        for name in filter(is_measure, self.columns):
+            found |= rows.isin(self.sound(name).index)
+        return found
+
+
+class BadCells(InputError):
+    """A column holds text among its numbers, which are `rest`."""
+
+    def __init__(self, message: str, rest: pd.Series | None = None) -> None:
+        super().__init__(message)
+        self.rest = pd.Series(dtype=float) if rest is None else rest
 
 
 def sparse_log(values: dict[str, dict[int, Any]], cautions: list[str]) -> Log:
@@ -103,7 +138,14 @@ def choose(
         tails = (text[cut.end() :] for text in ends for cut in re.finditer(r"[\s_/.-]", text))
         return key in map(folded, [*tails, name.partition(" - ")[0]])
 
-    tests = (lambda name: name == wanted, lambda name: folded(name) == key, ends_in_it)
+    run = min(names, key=len, default="").rpartition("/")[0] + "/"
+    shared = len(run) * all(name.startswith(run) for name in names)
+    tests = (
+        lambda name: name == wanted,
+        lambda name: folded(name) == key,
+        lambda name: folded(name[shared:]) == key,  # as when all are of one run
+        ends_in_it,
+    )
     for test in tests if key else ():
         found = [name for name in names if test(name)]
         if len(found) == 1:
@@ -135,19 +177,12 @@ def listed(names: Collection[str], count: Callable[[str], int]) -> str:
 def is_rate(name: str) -> bool:
     """Whether it is like lr, train/learning_rate, lr-AdamW/pg1 or lr/pg0."""
     own = words(name)
+    own = own[own[:1] == ["decay"] :]  # a verb here, unlike in lr_decay
     return bool(_RATE.search(" ".join(own))) and _NOT_THE_RATE.isdisjoint(own)
 
 
 def rate_names(names: Iterable[str]) -> list[str]:
     return list(filter(is_rate, names))
-
-
-def main_group(rates: dict[str, pd.Series]) -> str:
-    """The parameter group with the largest rate. Biases may warm up from above, so not its peak."""
-    rates = {name: rate for name, rate in rates.items() if "base" not in words(name)} or rates
-    fullest = max(rate.size for rate in rates.values())
-    full = {name: rate for name, rate in rates.items() if rate.size > fullest / 2}
-    return max(full, key=lambda name: (float(f"{full[name].median():.1e}"), -full[name].max()))
 
 
 def scale_of(name: str, quantity: str, curve: pd.Series, scale: str) -> str | None:
@@ -178,6 +213,10 @@ def is_score(name: str) -> bool:
 def is_measure(name: str) -> bool:
     """Whether it says how well training goes, so that it is neither a step nor a setting."""
     return is_score(name) or bool(_LOSS.search(_spellings(name)))
+
+
+def is_evaluation(name: str) -> bool:
+    return part(name) in ("test", "validation")
 
 
 def _spellings(name: str) -> str:

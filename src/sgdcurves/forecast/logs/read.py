@@ -1,32 +1,23 @@
 """One metric of a log as a curve, with the learning rate that goes with it."""
 
-import contextlib
 import os
+import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from sgdcurves import checks
 from sgdcurves.errors import InputError
 from sgdcurves.forecast.logs.formats import open_logs
-from sgdcurves.forecast.logs.log import SCALES, choose, is_rate, main_group, scale_of
-from sgdcurves.forecast.logs.sources import Source, find_sources, on_steps
-from sgdcurves.forecast.logs.steps import (
-    COUNTERS,
-    ROW,
-    Clock,
-    carried,
-    find_clock,
-    is_bookkeeping,
-    log_calls,
-    named,
-    silence,
-    without_zeros,
-)
-from sgdcurves.tables.cells import rounding_error
+from sgdcurves.forecast.logs.learning_rate import find_rate
+from sgdcurves.forecast.logs.log import SCALES, choose, is_rate, scale_of
+from sgdcurves.forecast.logs.readings import Reading, chosen, readings_of
+from sgdcurves.forecast.logs.restarts import on_steps, silence, without_zeros
+from sgdcurves.forecast.logs.sources import Source, find_sources
+from sgdcurves.forecast.logs.steps import log_calls
 from sgdcurves.tables.text import encoded_as, printable
 
 
@@ -48,8 +39,9 @@ def read_log(
     Args:
         path: What a training script printed, a table (CSV, Keras, Lightning, W&B, MLflow), JSON or
             JSON Lines, a Hugging Face Trainer state, a TensorBoard event file or export, a file
-            written by `save`, or a folder of such logs.
-        metric: The column or tag. Letter case does not matter, and its last words will do.
+            written by `save`, MLflow's database, or a folder of such logs.
+        metric: The column or tag. Letter case does not matter, and its last words will do. Of
+            several curves with one name, "loss#2" is the second.
         step: The column that counts the steps, or "row" to count the values. By default it is one
             that counts up through the whole log, or a running count over the epochs.
         accuracy: An accuracy or a like score becomes an error from 0 to 1. "auto" goes by the
@@ -87,18 +79,20 @@ def read_log(
     accuracy, path = checks.choice("accuracy", accuracy, SCALES), Path(path)
     with encoded_as(encoding):
         sources = find_sources(path, open_logs(path, pattern, metric))
-    name = choose(path, "metric", printable(metric), sources, lambda own: sources[own].size())
-    source = sources[name]
-    values, cautions = source.values(), source.log.cautions
-    if values.empty:
-        raise InputError(f"{path} has no values of {name}; choose another metric")
-    clock = find_clock(path, source.log, source.column, values.index, step)
-    notes = [clock.note] if clock.note else []
+    notes: list[str] = []
+    name, source, reading = _wanted(path, sources, printable(metric), step, notes)
+    values, clock, cautions = (
+        reading.values,
+        reading.clocked(path, source, step),
+        source.log.cautions,
+    )
+    notes += [clock.note] * bool(clock.note)
     curve = on_steps(path, source.log, values, clock, notes, cautions)
     if " - " not in source.column:  # in W&B's "run - metric", the later steps are other runs'
-        cautions += silence(name, clock.steps.reindex(values.index), source.within(clock.steps))
+        steps = source.within(clock.steps).loc[reading.stage]
+        cautions += silence(name, clock.steps.reindex(values.index), steps)
     attrs = {"metric": name, "step_name": printable(clock.name), **curve.attrs}
-    left_out = values.size - attrs.pop("used") + curve.size
+    left_out = source.size() + source.log.cut_rows - attrs.pop("used") + curve.size
     curve = without_zeros(name, curve, cautions)
     left_out -= curve.size
     if step is None and clock.name == log_calls(source.log):
@@ -109,83 +103,60 @@ def read_log(
         notes.append(f"{name} is taken for an accuracy {form}, and becomes an error.")
     coords = {"step": curve.index.to_numpy()}
     result = xr.DataArray(curve.to_numpy(), coords, name="error" if scale else name, attrs=attrs)
-    if (rate := find_rate(path, sources, source, clock, lr_column)) is not None:
-        if str(rate.name).lower().replace("_", " ") != "learning rate":
+    if rate := find_rate(path, sources, source, reading._replace(clock=clock), lr_column):
+        if not (lr_column or is_rate(sources[rate.name].quantity) or rate.name == "rate"):
+            notes.append(
+                f"The learning rate is {rate.name}, a multiple of a rate that is not read."
+            )
+        elif rate.name.lower().replace("_", " ") != "learning rate":
             notes.append(f"The learning rate is {rate.name}.")
-        result.coords["lr"] = "step", np.interp(curve.index, rate.index, rate.to_numpy())
-        result.attrs["lr_name"] = rate.name
-        result.attrs["lr_resolution"] = _resolution(sources[str(rate.name)])
-        if not rate.index.equals(curve.index):
-            result.attrs |= {"lr_steps": rate.index.to_numpy(), "lr_values": rate.to_numpy()}
+        steps, rates = rate.values.index.to_numpy(), rate.values.to_numpy()
+        result.coords["lr"] = "step", np.interp(curve.index, steps, rates)
+        result.attrs |= {"lr_name": rate.name, "lr_resolution": rate.resolution}
+        if not np.array_equal(steps, curve.index):
+            result.attrs |= {"lr_steps": steps, "lr_values": rates}
+    rows = {0: "no rows are", 1: "1 row is"}.get(left_out, f"{left_out:,} rows are")
+    told = f"the learning rate is {rate.name}" if rate else "no learning rate is read"
     result.attrs["source"] = printable(
-        f"From {path.name}, the metric is {name}, the step is {clock.name}, and "
-        + ("no learning rate is read" if rate is None else f"the learning rate is {rate.name}")
-        + f"; {left_out or 'no'} row{' is' if left_out == 1 else 's are'} left out."
+        f"From {path.name or path}, the metric is {name}, the step is {clock.name}, and {told}; "
+        f"{rows} left out."
     )
     for caution in (cautions := [*dict.fromkeys(map(printable, cautions))]):
         warnings.warn(caution, stacklevel=2)
     return result.assign_attrs(notes="\n".join([*map(printable, notes), *cautions]))
 
 
-def find_rate(
-    path: Path, sources: dict[str, Source], metric: Source, clock: Clock, wanted: str | None
-) -> pd.Series | None:
-    """The rate of the metric's run, on the same clock, and named after its column."""
-    if wanted == "none" or (wanted is None and is_rate(metric.quantity)):
-        return None
-    own = {name: source for name, source in sources.items() if source.run in (metric.run, "")}
-    if wanted is not None:
-        name = choose(path, "lr-column", wanted, own, lambda name: own[name].size())
-        return _rate(path, own[name], metric, clock).rename(name)
-    rates = {}
-    for name, source in own.items():
-        ours = (name, clock.name) == ("rate", "alpha") and name != metric.column  # a saved result
-        if (ours or is_rate(source.quantity)) and source.size() > 1:  # one value is a setting
-            with contextlib.suppress(InputError):
-                rates[name] = _rate(path, source, metric, clock).rename(name)
-    rate = rates[main_group(rates)] if rates else None
-    if rate is not None and metric.log.printed and (rate == 0).mean() > 0.5:
-        metric.log.cautions.append(f"{rate.name} is printed with too few digits, and is not used.")
-        return None
-    return rate
+def _wanted(
+    path: Path, sources: dict[str, Source], metric: str, step: str | None, notes: list[str]
+) -> tuple[str, Source, Reading]:
+    """The curve of this name. Of several curves with one name, loss#2 is the second."""
+    numbered = re.fullmatch(r"(.+)#(\d{1,9})", metric) if metric not in sources else None
+    wanted = numbered[1] if numbered else metric
+    name = choose(path, "metric", wanted, sources, lambda own: sources[own].size())
+    if (source := sources[name]).values().empty:
+        raise InputError(f"{path} has no values of {name}; choose another metric")
+    readings = readings_of(path, source, step, notes)
+    if not numbered:
+        return name, source, chosen(path, name, source.log, readings, notes)
+    if not 1 <= (number := int(numbered[2])) <= len(readings):
+        raise InputError(f"{path} has no {name}#{number}; --list names its curves")
+    return f"{name}#{number}", source, readings[number - 1]
 
 
-def _resolution(rate: Source) -> float:
-    written = rate.log.texts.get(rate.column)
-    cells = written() if written else rate.values().tolist()
-    return rounding_error(np.array(cells[:: 1 + len(cells) // 1000]).astype(str).tolist())
-
-
-def _rate(path: Path, source: Source, metric: Source, clock: Clock) -> pd.Series:
-    values = source.values()
-    if source.log is not metric.log:
-        clock = find_clock(path, source.log, source.column, values.index, clock.name)
-    elif values.size and not _covers(clock.steps, values):
-        clock = clock._replace(steps=_steps_of_other_rows(source, values, clock))
-    # Where the step is an epoch, the rate that counts is the mean over it.
-    stretches = (clock.steps.reindex(values.index).diff() != 0).cumsum()
-    return on_steps(path, source.log, values.groupby(stretches).transform("mean"), clock, [], [])
-
-
-def _steps_of_other_rows(source: Source, values: pd.Series, clock: Clock) -> pd.Series:
-    if clock.name == ROW:
-        return clock.steps.reindex(values.index, method="bfill")
-    counters = named(source.log, *COUNTERS)
-    if clock.name in counters and not clock.built:  # one line may say iter where another says step
-        for steps in map(source.log.sound, counters):
-            if _covers(steps, values):
-                return steps
-    for steps in map(source.log.sound, filter(is_bookkeeping, source.log.columns)):
-        if _covers(steps, values) and _agrees(steps, clock.steps):
-            return steps
-    return carried(clock.steps, values.index)
-
-
-def _agrees(steps: pd.Series, others: pd.Series) -> bool:
-    """Whether two counters on different lines of a log count the same thing."""
-    last, following = (steps.reindex(others.index, method=way) for way in ("ffill", "bfill"))
-    return bool(((last <= others) & (others <= following.fillna(last + 1))).mean() > 0.8)
-
-
-def _covers(steps: pd.Series, values: pd.Series) -> bool:
-    return bool(values.index.isin(steps.index).mean() > 0.5)
+def curves_in(path: Path, step: str | None, pattern: str | None) -> Iterator[tuple[str, ...]]:
+    """Each curve's name, count, last step and last value as written, and a remark."""
+    for name, source in find_sources(path, open_logs(path, pattern)).items():
+        try:
+            readings = readings_of(path, source, step, []) if source.values().size else []
+            for number, reading in enumerate(readings, 1):
+                clock = reading.clocked(path, source, step)
+                curve = on_steps(path, source.log, reading.values, clock, [], [])
+                yield (
+                    f"{name}#{number}" if len(readings) > 1 else name,
+                    f"{curve.size:,}",
+                    f"{curve.index[-1]:.12g}",
+                    f"{curve.iloc[-1]:.6g}",
+                    ", ".join(filter(None, (f"by {clock.name}", reading.mark))),
+                )
+        except InputError as fault:
+            yield name, f"{source.size():,}", "", "", str(fault)

@@ -1,6 +1,5 @@
-"""What counts a log's steps, and where its curve ends."""
+"""What counts a log's steps."""
 
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import Log, choose, is_measure, is_rate, listed
+from sgdcurves.forecast.logs.log import BAR, Log, choose, is_evaluation, is_measure, is_rate, listed
 from sgdcurves.tables.names import folded, part, stem, words
 
 ROW = "row"
@@ -21,12 +20,11 @@ COUNTERS = (
 EPOCHS = ("epoch", "epochs")
 _AMOUNTS = ("alpha", "examples", "samples", "tokens", "t")
 # These may mean something else, as batch does its size, so they must be seen to count up.
-_LIKELY = ("numupdates", "updates", "update", "it", "itr", "batch", "batchidx", "count")
+LIKELY = ("numupdates", "updates", "update", "it", "itr", "batch", "batchidx", "count")
 _STEP_WORDS = {"step", "steps", "iter", "iters", "iteration", "iterations", "update", "updates"}
 _TIMES = {"time", "timestamp", "runtime", "walltime", "wall", "elapsed", "took", "seconds", "date"}
-_EARLIEST_TIMESTAMP, _MOST_RESTARTS = 1e9, 3
-
-_FEWEST_ZEROS, _GAPS_OF_SILENCE = 3, 3
+_NOT_STEPS = {"token", "tokens", "samples", "examples", "images", "flos", "percent", "progress"}
+_EARLIEST_TIMESTAMP, _MOST_RESTARTS, _MOST_RESUMES, _MOST_BARS = 1e9, 3, 100, 5
 
 
 class Clock(NamedTuple):
@@ -34,6 +32,21 @@ class Clock(NamedTuple):
     steps: pd.Series  # for every row of the log that has one
     note: str
     built: bool = False  # a running count, and not the column as it stands
+
+    @property
+    def counts_epochs(self) -> bool:
+        return _kind(self.name) in EPOCHS
+
+
+class _Flaws(NamedTuple):
+    """What speaks against a counter as the step, the gravest first."""
+
+    no_count: bool = False  # a time, or another amount with a fraction
+    coarse: bool = False  # it stands still on most rows
+    bar: bool = False
+    built: bool = False  # it begins anew with each epoch
+    unnamed: bool = False
+    borrowed: bool = False  # it is printed on other lines
 
 
 def named(log: Log, *kinds: str) -> list[str]:
@@ -43,8 +56,8 @@ def named(log: Log, *kinds: str) -> list[str]:
 
 
 def is_bookkeeping(name: str) -> bool:
-    others = ("seed", "walltime", "timestamp", "partial")
-    return _kind(name) in (*COUNTERS, *EPOCHS, *_AMOUNTS, *_LIKELY, *others)
+    others = ("seed", "walltime", "timestamp", "partial", folded(BAR))
+    return _kind(name) in (*COUNTERS, *EPOCHS, *_AMOUNTS, *LIKELY, *others)
 
 
 def log_calls(log: Log) -> str | None:
@@ -56,7 +69,7 @@ def log_calls(log: Log) -> str | None:
 
 def positions(log: Log) -> pd.Series | None:
     """Each row's rank in the time of its own run, as well as that is known without a metric."""
-    clocks = named(log, *EPOCHS)[:1] + named(log, *COUNTERS, *_LIKELY, *_AMOUNTS)[:1]
+    clocks = named(log, *EPOCHS)[:1] + named(log, *COUNTERS, *LIKELY, *_AMOUNTS)[:1]
     rising = (name for name in log.columns if (log.sound(name).diff() > 0).mean() > 0.7)
     if not (clocks := clocks or [name for name in rising if not is_measure(name)][:1]):
         return None
@@ -76,14 +89,14 @@ def find_clock(path: Path, log: Log, metric: str, rows: pd.Index, wanted: str | 
     if wanted is not None:
         name = choose(path, "step column", wanted, log.columns, lambda n: log.sound(n).size)
         log.columns[name]()  # reports any fault in it
-        return view.running(name) if view.begins_anew(name) else view.clock(name)
+        return view.clock(name)
     if calls := log_calls(log):
         run = metric.rpartition(" - ")[0]
         own = [n for n in log.columns if n.rpartition(" - ")[0] in (run, "") and n != calls]
         for name in filter(_names_a_step, own):
-            if name != metric and view.counts_up(name, strictly=False) and view.has(name):
+            if name != metric and view.has(name) and view.rises(name) > 0.5:
                 return view.clock(name)
-    if clock := next(view.candidates(metric), None):
+    if clock := view.best(metric):
         return clock
     for name in filter(view.has, named(log, *COUNTERS, *EPOCHS, *_AMOUNTS)):
         if rows.size == 1:
@@ -112,54 +125,114 @@ class _View:
         self._on_rows = cache(lambda name: self._steps(name).reindex(rows))
         self._epoch = next(filter(self.has, named(log, *EPOCHS)), None)
 
-    def candidates(self, metric: str) -> Iterator[Clock]:
-        """Every column that could be the step, the best first."""
-        log, epochs = self._log, [self._epoch] if self._epoch else []
+    def best(self, metric: str) -> Clock | None:
+        """The counter with the least flaws. A name only breaks a tie, and spares reading others."""
+        log, flaws = self._log, {}
         # With accumulated gradients, step repeats where iter does not.
         counters = sorted(named(log, *COUNTERS), key=lambda name: not self._changes(name) > 0.75)
-        for name in counters + named(log, *EPOCHS, *_AMOUNTS):
-            log.columns[name]()  # a fault in it is reported, not passed over
-            if self._is_own(name) and self.rises(name):
-                often = name not in epochs or self._changes(name) > 0.5
-                if often and not self.begins_anew(name):
-                    yield self.clock(name)
-        usual = named(log, *COUNTERS, *_LIKELY)
         others = [n for n in log.columns if not (is_bookkeeping(n) or is_measure(n) or is_rate(n))]
-        others = [name for name in others if name != metric and self._is_own(name)]
-        whole = [n for n in others if not _is_time(n) and not (self.values(n) % 1).any()]
-        own_first = sorted(usual + epochs, key=self._is_own, reverse=True)
-        for name in filter(self.has, own_first + whole):
-            if self.counts_up(name, strictly=name in whole):
-                yield self.clock(name)
-        for name in filter(self.has, usual + whole):
-            if self.begins_anew(name) and self._counts_within_epochs(name):
-                yield self.running(name)
-        for name in epochs + named(log, *COUNTERS):
-            if self.has(name) and self.rises(name) and not self.begins_anew(name):
-                yield self.clock(name)
-        for name in sorted(others, key=_is_time):
-            stamps = _is_time(name) and self.values(name).min() > _EARLIEST_TIMESTAMP
-            if self.counts_up(name, strictly=True) and not stamps:
-                yield self.clock(name)
+        others = sorted({*others} - {metric}, key=lambda n: (_is_time(n), others.index(n)))
+        likely = named(log, *LIKELY)
+        for name in [*counters, *named(log, *EPOCHS, *_AMOUNTS), *likely, BAR, *others]:
+            if name not in (*likely, BAR, *others):
+                log.columns[name]()  # a fault in it is reported, not passed over
+            if (own := self._flaws(name)) is not None:
+                flaws[name] = own
+                if not any(own):
+                    break
+        if not flaws:
+            return None
+        name = min(flaws, key=flaws.__getitem__)
+        if name == self._epoch and (self.values(name) % 1).any():
+            return self._behind_epoch(likely + others) or self.clock(name)
+        return self.clock(name)
+
+    def _flaws(self, name: str) -> _Flaws | None:
+        """None if it does not rise with the rows."""
+        if name == BAR:
+            return _Flaws(bar=True) if self._bar() else None
+        if not self.has(name):
+            return None
+        own, values, unnamed = self._is_own(name), self.values(name), not is_bookkeeping(name)
+        no_count = unnamed and (_is_time(name) or (values % 1).any())
+        if (unnamed and not own) or (_is_time(name) and values.min() > _EARLIEST_TIMESTAMP):
+            return None
+        if self.begins_anew(name):
+            counts = not no_count and self._counts_within_epochs(name)
+            return _Flaws(built=True, unnamed=unnamed, borrowed=not own) if counts else None
+        if not (self.is_steady(name) if unnamed else self.rises(name)):
+            return None
+        # On the line itself, a step may repeat for several ranks, and an epoch if it is rounded.
+        sure = _kind(name) in (*COUNTERS, *_AMOUNTS) or (values % 1).any()
+        erratic = not own and (values.diff() < 0).sum() > max(1, values.size / 10)
+        coarse = erratic or (self.rises(name) <= 0.5 and not (own and sure))
+        return _Flaws(no_count, coarse, unnamed=unnamed, borrowed=not own)
+
+    def _behind_epoch(self, names: list[str]) -> Clock | None:
+        """A fraction of an epoch is worked out from a count of steps, which is the better clock."""
+        assert self._epoch
+        epoch, column = self.values(self._epoch), self._log.sound(self._epoch)
+        for name in sorted(filter(self._is_own, names), key=_names_a_step, reverse=True):
+            own = self.values(name)
+            other_unit = _is_time(name) or not _NOT_STEPS.isdisjoint(words(name)) or (own % 1).any()
+            if not other_unit and self.is_steady(name) and own.corr(epoch) > 0.99:
+                return self.clock(name)
+        rounded = (column.groupby(self._log.wording(column.index)).diff() == 0).any()
+        if rounded and (bar := self._bar()):
+            return bar
+        if self._changes(self._epoch) < 0.95 and (spread := _unrounded(epoch)).notna().all():
+            note = f"The step is {self._epoch}, which is rounded; the rows are evenly spaced in it."
+            return Clock(self._epoch, spread, note, built=True)
+        return None
+
+    def _bar(self) -> Clock | None:
+        """The count of the bar that spans the run. Other bars, with other totals, come between."""
+        if BAR not in self._log.totals or self._log.wordings is None:
+            return None
+        rises = 0.9 * max(1, self._rows.size - 1)
+        counts, totals = self._log.sound(BAR), self._log.totals[BAR]()
+        for total in totals.value_counts().index[:_MOST_BARS]:
+            own = counts[totals.reindex(counts.index) == total]
+            if (own.reindex(self._rows, method="ffill").diff() > 0).sum() >= rises:
+                steps = own.reindex(range(len(self._log.wordings)), method="ffill").dropna()
+                return Clock(BAR, steps, "The step is the progress bar's count.", built=True)
+        return None
 
     def clock(self, name: str) -> Clock:
+        if name == BAR and (bar := self._bar()):
+            return bar
+        if self.begins_anew(name):
+            return self._running(name)
         if _counts_epochs_from_zero(self._log, name, self._rows):
             note = f"The step is {name} + 1, since 0 is the end of the first epoch."
             return Clock(name, self._steps(name) + 1, note)
+        seen = filter(self.is_steady, named(self._log, "examples", "samples", "tokens"))
+        falls = (self.values(name).diff() < 0).any()
+        if falls and (progress := self._epoch or next(seen, name)) != name:
+            steps = self._steps(name)
+            epochs = self._steps(progress).reindex(steps.index).dropna()
+            if (lost := _lost_on_resuming(steps[epochs.index], epochs)).any():
+                note = f"The step is {name}, counted on where it begins anew as {progress} goes on."
+                steps = steps + lost.reindex(steps.index, method="ffill").fillna(0)
+                return Clock(name, steps, note, built=True)
         obvious = name.lower() in ("step", "steps")
         return Clock(name, self._steps(name), "" if obvious else f"The step is {name}.")
 
-    def running(self, name: str) -> Clock:
+    def _running(self, name: str) -> Clock:
         """A count through the whole log, from one that begins anew with each epoch."""
         assert self._epoch
-        seen = np.unique(self.values(name))
+        # A start that was abandoned may have had epochs of another length.
+        counts = self.values(name)
+        places = self._on_rows(self._epoch)[counts.index] // 1 * (counts.max() + 1) + counts
+        counts = counts[~(places > places[::-1].cummin()[::-1])]
+        seen = np.unique(counts)
         gaps = np.unique(np.diff(seen))
         # Logged at 0, 10, … 90, an epoch has 100 steps.
         length = max(
             seen[-1] + (seen[0] == 0), seen[-1] - seen[0] + gaps[0] if gaps.size == 1 else 0
         )
         if name in self._log.totals:
-            total = self._log.totals[name]().reindex(self._rows).max()
+            total = self._log.totals[name]().reindex(counts.index).max()
             length = total if seen[-1] <= total <= 2 * length else length
         epochs = self._steps(self._epoch)
         steps = (epochs - (epochs.min() >= 1)) // 1 * length + self._steps(name)
@@ -182,19 +255,21 @@ class _View:
         """Whether it counts within each epoch, which would otherwise pass for restarts."""
         if self._epoch in (None, name):
             return False
-        next_epoch = self._on_rows(self._epoch).diff() > 0
-        falls = self._on_rows(name).diff()[next_epoch] <= 0
-        return bool(falls.sum() > next_epoch.sum() / 2)
+        changes, epochs = self._changes_with_epoch(name)
+        return bool((changes[epochs > 0] <= 0).sum() > (epochs > 0).sum() / 2)
 
-    def counts_up(self, name: str, strictly: bool) -> bool:
+    def is_steady(self, name: str) -> bool:
+        """Whether it rises on every row, but for a few restarts."""
         changes = self.values(name).diff().dropna()
-        if self.begins_anew(name) or not strictly:
-            return self.rises(name) > 0.5 and not self.begins_anew(name)
         return changes.size > 1 and (changes <= 0).sum() <= min(_MOST_RESTARTS, changes.size / 10)
 
     def _counts_within_epochs(self, name: str) -> bool:
-        same_epoch = self._on_rows(self._epoch).diff() == 0
-        return bool((self._on_rows(name).diff()[same_epoch] > 0).mean() > 0.8)
+        changes, epochs = self._changes_with_epoch(name)
+        return bool((changes[(epochs == 0) & (changes != 0)] > 0).mean() > 0.8)
+
+    def _changes_with_epoch(self, name: str) -> tuple[pd.Series, pd.Series]:
+        own = self.values(name)
+        return own.diff(), self._on_rows(self._epoch).reindex(own.index).diff()
 
     def _changes(self, name: str) -> float:
         return float((self.values(name).diff().dropna() != 0).mean())
@@ -208,6 +283,34 @@ class _View:
         if not self._log.printed or column.empty or not is_bookkeeping(name):
             return column
         return column if self._is_own(name) else carried(column, self._rows)
+
+
+def _unrounded(epochs: pd.Series) -> pd.Series:
+    """The values that round to these and are evenly spaced between restarts; or else NaN."""
+    unit, spread = np.diff(np.unique(epochs)).min(), pd.Series(np.nan, epochs.index)
+    stretches = epochs.groupby((epochs.diff() < 0).cumsum())
+    for _, own in stretches if stretches.ngroups <= _MOST_RESUMES else ():
+        count = np.arange(1.0, own.size + 1)
+        free = np.polyval(np.polyfit(count, own, min(1, own.size - 1)), count)
+        for line in free, count * (count @ own) / (count @ count):  # from 0, if that fits
+            if np.abs(line - own).max() < 0.75 * unit:
+                spread[own.index] = line
+    return spread
+
+
+def _lost_on_resuming(counter: pd.Series, epoch: pd.Series) -> pd.Series:
+    """What to add to a counter that starts again from 0 when its job resumes at a later epoch."""
+    counts, epochs, lost = counter.to_numpy(), epoch.to_numpy(), np.zeros(counter.size)
+    falls = np.flatnonzero(np.diff(counts) < 0) + 1
+    for fall in falls if falls.size <= _MOST_RESUMES else ():
+        if (seen := np.unique(counts[:fall])).size < 2 or counts[fall] > seen[1]:
+            continue  # an ordinary restart from a checkpoint
+        if epochs[fall] <= epochs[:fall][counts[:fall] <= seen[1]].min():
+            lost[fall:] = 0
+            continue
+        last = np.flatnonzero(epochs[:fall] < epochs[fall])[-1]  # a broken epoch is done again
+        lost[fall:] = counts[last] + lost[last] + np.median(np.diff(seen)) - counts[fall]
+    return pd.Series(lost, counter.index)
 
 
 def carried(steps: pd.Series, rows: pd.Index) -> pd.Series:
@@ -265,7 +368,7 @@ def without_summary(log: Log) -> Log:
         column = log.sound(name)
         if (dropped := column.index.isin(closing)).any() and not is_bookkeeping(name):
             kept = column[~dropped]
-            late |= part(name) in ("test", "validation") or (kept.size > 0 and part(name) == "")
+            late |= is_evaluation(name) or (kept.size > 0 and part(name) == "")
             log.columns[name] = kept.copy
             if kept.empty:
                 del log.columns[name]
@@ -275,34 +378,3 @@ def without_summary(log: Log) -> Log:
             "checkpoint."
         )
     return log
-
-
-def without_zeros(name: str, curve: pd.Series, cautions: list[str]) -> pd.Series:
-    """A loss that drops to exactly 0 and stays there is how some trainers log NaN."""
-    others = np.flatnonzero(curve.to_numpy())
-    if "loss" not in words(name) or not others.size or curve.size - others[-1] <= _FEWEST_ZEROS:
-        return curve
-    before = curve.iloc[: others[-1] + 1]
-    sudden = before.iloc[-1] > before.max() / 100
-    cautions.append(
-        f"{name} is exactly 0 from step {curve.index[before.size]:.12g} on. "
-        + (
-            "Those values are left out: the run has probably diverged, and logs NaN as 0."
-            if sudden
-            else "It may have been written with too few digits."
-        )
-    )
-    return before if sudden else curve
-
-
-def silence(name: str, own: pd.Series, steps: pd.Series) -> list[str]:
-    """A warning if the run's `steps` go on for long after the metric's `own`."""
-    if (later := steps[steps > own.max()]).empty:
-        return []
-    gaps = np.diff(np.unique(own[np.isfinite(own)]))
-    if not gaps.size or later.max() - own.max() < _GAPS_OF_SILENCE * gaps[-3:].max():
-        return []
-    return [
-        f"The run has no values of {name} from step {later.min():.12g} on, though it goes on to "
-        f"{later.max():.12g}. It may have diverged."
-    ]
