@@ -1,15 +1,14 @@
-"""Speed and memory, as ratios to plain loops timed in the same run. It takes about eight minutes.
+"""Speed and memory, as ratios to plain loops and to release 400b363, timed in the same run.
 
     python benchmarks/speed.py [PART ...]      where a part is speed, wide, times, threads or growth
 
-ONLY=PATTERN in the environment picks rows of the first part.
+ONLY=PATTERN in the environment picks rows of the first part, which takes the release from git.
 
 Every timed run is checked against the exact theory, and the exit status says whether all agreed.
 """
 
 import importlib.util
 import json
-import math
 import os
 import re
 import resource
@@ -17,76 +16,28 @@ import subprocess
 import sys
 import time
 import warnings
-from dataclasses import replace
-from typing import Any, NamedTuple
+from pathlib import Path
 
 import baselines
 import numpy as np
+import xarray as xr
+from cases import CASES, STOPPED, UNSTOPPED, timed
 
 import sgdcurves as sg
 from sgdcurves.engines.choice import cumulative_seconds
 from sgdcurves.engines.driver import Job
+from sgdcurves.engines.shells import RATIO
 from sgdcurves.engines.state import Trace
 from sgdcurves.kernels.variates import Stream, draw_normal, generators
+from sgdcurves.models.softmax.boundary_layer import gap_density
+from sgdcurves.models.softmax.sampler import onset_of
 from sgdcurves.progress import Progress
 from sgdcurves.questions.simulate import checked_setup, run_seeds
+from sgdcurves.theory.spectrum import shells_of
 
-MAIN, COMMITTEE = sg.Softmax(3, 500), sg.Committee(8, 4, 1000, 1e-3, init="teacher-span")
-SPECTRUM = sg.Softmax(3, 200, spectrum=sg.power_spectrum(200, 1))
-
-
-def logistic(teacher_fields, student_fields, noise, out, context):
-    label = 1.0 if context.cluster == 0 else -1.0
-    out[0] = label / (1 + math.exp(label * (student_fields[0] + context.scalars[0])))
-    context.scalar_out[0] = out[0]
-
-
-class Case(NamedTuple):
-    name: str
-    model: Any
-    sgd: Any
-    until: float
-    seeds: int
-    loop: Any = baselines.compiled_softmax
-    options: tuple = ()
-
-
-def cases():
-    plain, explicit = sg.SGD(1), (("engine", "weights"), ("skip", False))
-    layers = replace(COMMITTEE, second_layer_lr=1)
-    clusters, length = sg.Mixture([[1], [-1]], [0.3, 0.7]), {"length": lambda q, m, p: q[0, 0]}
-    mixture = sg.Custom(logistic, 1, 1, 1000, metrics=length, scalars=[0], inputs=clusters)
-    committee = "committee, p = 8, k = 4, dim = 1000, 8 seeds, α = 1e4"
-    return [
-        Case("softmax, K = 3, dim = 500, 8 seeds, α = 1e6", MAIN, plain, 1e6, 8),
-        Case("the same, one seed", MAIN, plain, 1e6, 1),
-        Case("weights, no skipping, α = 1e4", MAIN, plain, 1e4, 1, options=explicit),
-        Case(
-            "Adam, K = 3, dim = 500, α = 1e3", MAIN, sg.Adam(0.1), 1e3, 6, baselines.compiled_adam
-        ),
-        Case("K = 20, dim = 200, 6 seeds, α = 1e5", sg.Softmax(20, 200), plain, 1e5, 6),
-        Case("K = 100, dim = 200, 6 seeds, α = 1e5", sg.Softmax(100, 200), plain, 1e5, 6),
-        Case("K = 1,000, dim = 2,048, one seed, α = 10", sg.Softmax(1000, 2048), plain, 10, 1),
-        Case("K = 3, dim = 200, β = 1, η = 0.5, 6 seeds, α = 1e5", SPECTRUM, sg.SGD(0.5), 1e5, 6),
-        Case(committee, COMMITTEE, sg.SGD(8), 1e4, 8, baselines.compiled_committee),
-        Case("the same, one seed", COMMITTEE, sg.SGD(8), 1e4, 1, baselines.compiled_committee),
-        Case(
-            "with a trained second layer, 8 seeds",
-            layers,
-            plain,
-            1e4,
-            8,
-            baselines.compiled_two_layers,
-        ),
-        Case(
-            "a mixture with a bias, dim = 1000, 8 seeds",
-            mixture,
-            plain,
-            1e4,
-            8,
-            baselines.compiled_mixture,
-        ),
-    ]
+HERE, RELEASE, TURNS = Path(__file__).resolve().parent, "400b363", 3
+SHELLS_OVER_THE_LOOP = 500
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
 def baseline_seconds(case):
@@ -107,9 +58,15 @@ def seconds_per_normal():
 
 
 def normals_per_example(case, runs):
-    """The fewest that the engine could draw, with the skipped share estimated from the law."""
-    learner = case.model.learner(case.sgd, bool(runs.skip))
-    kept = learner.kept_share(np.linspace(0, case.until, 1001)[1:]).mean()
+    """The fewest that the engine could draw, with the skipped share estimated from the runs."""
+    learner, kept = case.model.learner(case.sgd, bool(runs.skip)), 1.0
+    if getattr(learner, "skips", False):
+        alpha, mean = np.linspace(0, case.until, 1001)[1:], runs.mean("seed")
+        gap = (1 + onset_of(mean.residual)) / np.maximum(mean.alignment, 1e-9)
+        kept = -np.expm1(-gap_density(learner.teachers) * np.interp(alpha, runs.alpha, gap)).mean()
+    if runs.engine == "shells":
+        single, shells = shells_of(learner.variances, RATIO, 2 * learner.teachers + 1)
+        return kept * (single.size + len(shells) * (learner.teachers + learner.students + 1))
     chain = learner.teachers + learner.free_students + 1
     return kept * (chain if runs.engine == "overlaps" else learner.dim)
 
@@ -137,44 +94,68 @@ def compile_for(model, sgd, until, engine):
     run_seeds(model, sgd, job, {0: Trace()}, 1, Progress("", False))
 
 
+def started_release():
+    """A process that times the release's code."""
+    folder = HERE.parent / "build" / RELEASE
+    folder.mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=HERE.parent)
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    own = os.environ | {"PYTHONPATH": str(folder / "src")}
+    return subprocess.Popen([sys.executable, HERE / "cases.py"], env=own, **PIPES)
+
+
+def in_turns(name, release):
+    """The median seconds of the loop, of the release and of this code; and this code's runs."""
+    case, seconds, runs = CASES[name], [], []
+    for turn in range(1 + TURNS):
+        earlier = np.nan
+        if case.in_release:
+            print(json.dumps([name, turn]), file=release.stdin, flush=True)
+            earlier = float(release.stdout.readline())
+        ours, found = timed(name, turn)
+        if turn:
+            seconds.append([baseline_seconds(case), earlier, ours])
+            runs.append(found)
+    return *np.median(seconds, axis=0), xr.concat(runs, "seed", data_vars="minimal")
+
+
 def speed():
-    print("| Case | Baseline, ns | Ours, ns | Times as fast | Limit | Off the theory |")
-    print("|---|---|---|---|---|---|")
-    normal, misses = seconds_per_normal(), []
-    for case in cases():
-        if not re.search(os.environ.get("ONLY", ""), case.name):
-            continue
-        sgd, options = case.sgd, dict(case.options)
-        compile_for(case.model, sgd, case.until, options.get("engine", "auto"))
-        before, start = baseline_seconds(case), time.process_time()
-        runs = sg.simulate(case.model, sgd, case.until, seeds=case.seeds, threads=1, **options)
-        ours = (time.process_time() - start) / (case.seeds * case.until * case.model.dim)
-        theirs = min(before, baseline_seconds(case))
-        limit = theirs / (normal * normals_per_example(case, runs))
-        misses.append(miss(runs, case.model, sgd))
-        print(
-            f"| {case.name} | {theirs * 1e9:,.0f} | {ours * 1e9:.3g} | {theirs / ours:,.1f} "
-            f"| {limit:,.0f} | {misses[-1]:.1%} |",
-            flush=True,
-        )
-    if os.environ.get("ONLY"):
-        return max(misses) < 0.05
+    columns = "Case", "Loop, ns", "Ours, ns", "Over the loop", "Limit", f"Over {RELEASE}", "Target"
+    print("|", " | ".join([*columns, "Off the theory"]), "|\n" + "|---" * 8 + "|")
+    normal, misses, only = seconds_per_normal(), [], os.environ.get("ONLY", "")
+    with started_release() as release:
+        for name, case in CASES.items():
+            if not re.search(only, name):
+                continue
+            loop, earlier, ours, runs = in_turns(name, release)
+            limit = loop / (normal * normals_per_example(case, runs))
+            misses.append(miss(runs, case.model, case.sgd))
+            against = f"{earlier / ours:.2f} | {case.target or ''}"
+            against = against if case.in_release else f" | {SHELLS_OVER_THE_LOOP} over the loop"
+            print(
+                f"| {name} | {loop * 1e9:,.0f} | {ours * 1e9:,.1f} | {loop / ours:,.1f} "
+                f"| {limit:,.0f} | {against} | {misses[-1]:.1%} |",
+                flush=True,
+            )
     loops = {"NumPy": baselines.numpy_softmax}
     if importlib.util.find_spec("torch"):
         loops["PyTorch"] = baselines.torch_softmax
-    compiled = baseline_seconds(cases()[0])
-    for name, loop in loops.items():
+    for name, loop in () if only else loops.items():
+        compiled = baseline_seconds(next(iter(CASES.values())))
         ratio = compiled / (slow := baselines.seconds_per_example(loop, 3, 500, steps=5000))
-        cells = f"{compiled * 1e9:,.0f} | {slow * 1e9:,.0f} | {ratio:.2g} | |"
+        cells = f"{compiled * 1e9:,.0f} | {slow * 1e9:,.0f} | {ratio:.2g} | | | |"
         print(f"| a plain {name} loop, K = 3, dim = 500 | {cells} |")
+    if re.search(only, STOPPED):
+        turns = [[timed(name, 1)[0] for name in (UNSTOPPED, STOPPED)] for _ in range(15)]
+        added = np.median([stopped / free - 1 for free, stopped in turns])
+        print(f"\nThe `stop` adds {added:.0%} to the committee's time; the target is under 20%.")
     return max(misses) < 0.05
 
 
 def in_children(*jobs):
     """Run each job in a process of its own, all at once, and return what they measured."""
     command = [sys.executable, __file__, "child"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    children = [subprocess.Popen([*command, json.dumps(job)], **pipes) for job in jobs]
+    children = [subprocess.Popen([*command, json.dumps(job)], **PIPES) for job in jobs]
     for one in children:
         one.stdout.readline()  # it has compiled
     for one in children:

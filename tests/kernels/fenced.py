@@ -90,6 +90,11 @@ def main():
         spectral = sg.Softmax(classes, dim, spectrum=sg.power_spectrum(dim, 1))
         run(spectral, sg.SGD(30, average=True), "weights", until=3000)
         run(spectral, sg.Adam(0.1), "weights")
+    for classes, dim in (2, 7), (3, 33), (5, 48):
+        run(sg.Softmax(classes, dim, spectrum=np.arange(1, dim + 1)), sg.SGD(1), "weights", 300)
+    for classes, dim in (16, 16), (17, 48), (65, 67):  # the first goes on to proposals
+        run(sg.Softmax(classes, dim), sg.SGD(3), "weights", until=1e5 if dim == 16 else 300)
+    run(sg.Softmax(3, 8), sg.SGD(1), "weights", until=1e4)
     levels = np.repeat([2, 1, 0.5, 0], [3, 23, 24, 5])
     run(sg.Softmax(3, 55, spectrum=levels), sg.SGD(30, average=True), "shells", until=300)
     rows = np.random.default_rng(0).standard_normal((200, 13))

@@ -26,6 +26,8 @@ MODELS = {
     "softmax": (lambda: sg.Softmax(3, 20), PLAIN, BOTH),
     "noisy softmax": (lambda: sg.Softmax(3, 20, label_noise=0.1), PLAIN, BOTH),
     "many classes": (lambda: sg.Softmax(60, 250), PLAIN, BOTH[:1]),
+    "wide": (lambda: sg.Softmax(20, 40), PLAIN, BOTH[1:]),
+    "shells": (lambda: sg.Softmax(3, 60, spectrum=np.repeat([1, 0.5], 30)), PLAIN, ["shells"]),
     "spectrum": (lambda: sg.Softmax(3, 20, spectrum=sg.power_spectrum(20, 1)), PLAIN, BOTH[1:]),
     "perceptron": (lambda: sg.Perceptron(20), OPTIONS, BOTH),
     "committee": (lambda: sg.Committee(2, 2, 20, noise_variance=0.1), PLAIN, BOTH),

@@ -11,6 +11,7 @@ from sgdcurves.engines.overlaps import OverlapEngine
 from sgdcurves.engines.products import NO_EXAMPLES, Products, products_pay, rounded_triangle
 from sgdcurves.engines.state import BARE, RunState, compact, first_state
 from sgdcurves.kernels.inputs import Directions, new_directions
+from sgdcurves.kernels.one_pass import LEAST_SIGNAL, advance_in_one_pass, new_one_pass
 from sgdcurves.kernels.optimiser import block_count, options_of, reported
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause, for_one_run
@@ -19,6 +20,10 @@ from sgdcurves.kernels.twins import find_twins, made_exact
 from sgdcurves.kernels.weights import Shape, advance_network, network_bytes, new_network
 from sgdcurves.kernels.window import Window, new_window, window_width
 from sgdcurves.models.base import Learner, Measurement, State, only_point
+from sgdcurves.optimizer.adam import Adam
+
+# With more students, plain SGD gains more by leaving out those that an example does not change.
+_MOST_IN_ONE_PASS = 5
 
 
 class WeightEngine(OneRunEngine[Learner]):
@@ -31,21 +36,27 @@ class WeightEngine(OneRunEngine[Learner]):
         if state.weights_block == BARE:
             state = self._laid_out(state)
             state = state.with_blocks(learner.sgd, self._options, state.blocks[0])
+        self._directions, self._shells = self._new_directions(state), self._new_shells(state)
+        self._is_plain = len(state.blocks) == 1 and not self._options.spherical
+        explicit = self._window is None and self._shells is None
+        on_axes = explicit and self._is_plain and self._directions is None
+        rule = learner.rule(self._seed)._replace(origin=state.origin)
+        self._rule = rule = for_one_run(rule, with_own_batch=on_axes and learner.may_round)
         stream = state.generator[None]
-        self._network = network = new_network(shape, len(state.blocks), state.twins, stream)
+        self._network = network = new_network(shape, len(state.blocks), state.twins, stream, rule)
         given = state.blocks[..., : shape.columns]
         network.weights[..., : given.shape[2]] = given
         network.scalars[:, : shape.scalars] = state.scalars
         network.clocks[0], network.settled[:] = state.clock, state.settled
         self.clocks, self.ended = network.clocks, network.ended
-        self._directions, self._shells = self._new_directions(state), self._new_shells(state)
         self._first = state._replace(blocks=np.zeros(0))
-        self._rule = rule = for_one_run(learner.rule(self._seed)._replace(origin=state.origin))
-        self._products = None
-        explicit = self._window is None and self._shells is None
+        self._products = self._one_pass = None
         if rule.row_signal and explicit and products_pay(learner, shape.students):
             signal = rule.row_signal, rule.settings, shape.teachers
             self._products = Products(network.weights, self._options, *signal)
+        elif rule.row_signal and explicit and self._directions and _suits_one_pass(learner):
+            own = shape.students, len(state.blocks), learner.sgd.weight_decay
+            self._one_pass = new_one_pass(self._directions, *own)
 
     @staticmethod
     def first_state(learner: Learner, seed: int) -> RunState:
@@ -82,9 +93,21 @@ class WeightEngine(OneRunEngine[Learner]):
         return state._replace(blocks=made_exact(students, twins)[None], teachers=teachers)
 
     def train(self, rate: Rate, stop: int, pause: Pause, halt: Halt) -> None:
-        plain = len(self._network.weights) == 1 and not self._options.spherical
+        if self._one_pass is None:
+            return self._train(rate, stop, pause, halt)
+        options = None if self._is_plain else self._options
+        parts = self._network, self._rule, options, self._directions, self._one_pass
+        while advance_in_one_pass(*parts, rate, stop, pause, halt):
+            clock = int(self.clocks[0])
+            if self.ended[0] or halt[0] or clock >= min(stop, pause.example):
+                break
+            # One batch in double precision, so that no pause changes which loop takes the next.
+            self._train(rate, stop, pause._replace(single=True), halt)
+        return None
+
+    def _train(self, rate: Rate, stop: int, pause: Pause, halt: Halt) -> None:
         inputs = self._directions, self._window, self._shells
-        parts = self._rule, None if plain else self._options, *inputs
+        parts = self._rule, None if self._is_plain else self._options, *inputs
         products = self._products
         dense = products.examples if products else NO_EXAMPLES
         while count := advance_network(self._network, *parts, rate, stop, pause, dense, halt):
@@ -103,7 +126,8 @@ class WeightEngine(OneRunEngine[Learner]):
             weights = weights * directions.scales
             overlaps = weights @ directions.duals.T
             rest = weights - overlaps @ directions.basis
-        if rest.shape[1] > rest.shape[0]:
+        # With products, a few more columns cost less to measure than to remove.
+        if rest.shape[1] > rest.shape[0] * (2 if self._products else 1):
             rest = (rounded_triangle if self._products else triangle)(rest)
         stack = State(overlaps[None].copy(), rest[None].astype(float, order="C"))
         own = scalars[None, : network.shape.scalars].copy()
@@ -148,6 +172,17 @@ class WeightEngine(OneRunEngine[Learner]):
         if learner.sgd.spherical and learner.variances is not None:
             return "with a spectrum, Q is no length and there is no one sphere; leave one out"
         return None
+
+
+def _suits_one_pass(learner: Learner) -> bool:
+    sgd = learner.sgd
+    if not learner.may_round or sgd.batch > 1 or sgd.average or sgd.spherical:
+        return False
+    if learner.variances is not None and not 1e-8 < learner.variances.max() < 1e8:
+        return False
+    if type(sgd) is Adam:  # a longer memory, or a smaller eps, would show the rounding
+        return max(sgd.betas) <= 0.9995 and sgd.eps >= 1e5 * LEAST_SIGNAL
+    return sgd.is_plain and learner.students <= _MOST_IN_ONE_PASS
 
 
 def triangle(rows: Floats) -> Floats:

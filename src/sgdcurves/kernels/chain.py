@@ -24,6 +24,7 @@ from sgdcurves.kernels.jit import inline, kernel
 from sgdcurves.kernels.lanes import lane
 from sgdcurves.kernels.memory import (
     Pointer,
+    load,
     load_strided,
     new_room,
     pointer,
@@ -31,6 +32,7 @@ from sgdcurves.kernels.memory import (
     rooms,
     shifted,
     size_of,
+    store,
     transpose,
     vectors,
 )
@@ -148,7 +150,7 @@ def advance_chains(
     """
     runs, size = chains.clocks.size, chains.states.shape[1]
     for leg in range(stops.size):
-        own = Pause(min(goals[leg], pause.example), pause.exact)
+        own = Pause(min(goals[leg], pause.example), pause.exact, False)
         _advance(chains, rule, options, pointer(rates[leg]), stops[leg], own, halt)
         for run in range(runs):
             if halt[0] or (chains.clocks[run] < goals[leg] and not chains.ended[run]):
@@ -259,6 +261,8 @@ def _draw_batch(
             batch.further[n] = share_kept(chains.settled[run], steps)
             chains.settled[run] = steps
     to_step_sizes(rate, batch.step, count)
+    for n in range(0, count * rule.weighted, WIDTH):
+        store(batch.step, n, load(batch.step, n) * load(batch.cluster, n))
     fill_chi_square(generator, batch.rest, count, chains.dim - shape.teachers - columns)
     for a in range(columns):
         fill_normal(generator, shifted(batch.components, a * BATCH_ROOM), count)

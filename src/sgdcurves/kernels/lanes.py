@@ -81,15 +81,17 @@ def halves(typing: Any, singles: Any) -> Any:
 
 
 def _reduction(combine: Any) -> Any:
-    def define(typing: Any, vector: Any) -> Any:
+    """An intrinsic that combines all the lanes, and leaves the result in each."""
+
+    def define(typing: Any, kind: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             result = values[0]
-            for distance in 4, 2, 1:
-                order = [i ^ distance for i in range(WIDTH)]
+            for distance in (one for one in (8, 4, 2, 1) if one < kind.width):
+                order = [i ^ distance for i in range(kind.width)]
                 result = combine(builder, result, shuffle(builder, result, result, order))
             return result
 
-        return LANES(LANES), emit
+        return kind(kind), emit
 
     return intrinsic(define)
 
@@ -126,15 +128,16 @@ def spread(typing: Any, value: Any) -> Any:
 @intrinsic
 def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
     """Lane by lane, `yes` where the mask holds and `no` elsewhere."""
+    kind = LANES if mask == MASK else SINGLES
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(
             values[0],
-            widen(context, builder, values[1], yes, LANES),
-            widen(context, builder, values[2], no, LANES),
+            widen(context, builder, values[1], yes, kind),
+            widen(context, builder, values[2], no, kind),
         )
 
-    return LANES(MASK, yes, no), emit
+    return kind(mask, yes, no), emit
 
 
 @intrinsic
@@ -142,9 +145,11 @@ def lane(typing: Any, vector: Any, index: Any) -> Any:
     """One lane's number."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_element(*values)
+        return context.cast(
+            builder, builder.extract_element(*values), vector.element, types.float64
+        )
 
-    return types.float64(LANES, types.int64), emit
+    return types.float64(vector, types.int64), emit
 
 
 @intrinsic
@@ -162,9 +167,9 @@ def packed(typing: Any, mask: Any) -> Any:
     """An integer whose bit i is lane i of the mask."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), ir.IntType(64))
 
-    return types.int64(MASK), emit
+    return types.int64(mask), emit
 
 
 @intrinsic

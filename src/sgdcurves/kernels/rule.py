@@ -13,9 +13,10 @@ sampler(request) -> (count, clock, reach)
     Draws the next examples that can change the weights: from 1 to `BATCH` of them, or none if it
     reaches `stop`. Writes their numbers, and teacher field b at `fields[b·BATCH_ROOM]` on.
     Returns how many, the number of the first example that it has not considered, and a number
-    for `shortlist`, or infinity if any student may have a signal.
+    for `shortlist`, or infinity if any student may have a signal. If the rule is `weighted`, it
+    writes in `clusters` what each example's step is multiplied by.
 
-Two more are optional, and only make one wide run quicker:
+Three more are optional, and only make one wide run quicker:
 
 row_signal(settings, u, teachers, t, students, g)
     The signal with pointers to plain numbers, and a vector of room after each.
@@ -24,6 +25,10 @@ shortlist(fields, teachers, reach, place, memo, u, students, their_fields) -> co
     Lists the students that an example can change, each with its own teacher's field. `fields`
     is at the example's group of eight, and `place` is its place among them. `memo` has a vector
     for every 64 teachers, and lasts through the group.
+
+own_batch(request, explicit) -> clock
+    Learns a batch by plain SGD on explicit weights, which the request's `overlaps` point at, with
+    the teachers as the first axes. To leave the batch to the usual loop, it returns the same clock.
 """
 
 import math
@@ -39,6 +44,8 @@ from sgdcurves.arrays import Floats
 from sgdcurves.kernels.jit import Callback, inline, inlined_call
 from sgdcurves.kernels.lanes import lane_numbers
 from sgdcurves.kernels.memory import BITS_AT, LANES_AT, NUMBERS_AT, Pointer, shifted, store
+from sgdcurves.kernels.rates import Rate
+from sgdcurves.kernels.singles import SINGLES_AT
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
 from sgdcurves.kernels.vector_types import WIDTH
 
@@ -68,20 +75,24 @@ class Rule(NamedTuple):
     origin: int = 0  # the examples seen before the clock began
     row_signal: Any = 0
     shortlist: Any = 0
+    own_batch: Any = 0
+    weighted: bool = False
 
 
 def for_chain(rule: Rule, inline_signal: bool) -> Rule:
     """An inlined signal is quicker, but needs a loop to be compiled for it alone."""
     inlines = inline_signal and isinstance(rule.signal, Callback)
     chosen = rule.signal.inlined if inlines else _address(rule.signal)
-    return rule._replace(signal=chosen, row_signal=0, shortlist=0)
+    return rule._replace(signal=chosen, row_signal=0, shortlist=0, own_batch=0)
 
 
-def for_one_run(rule: Rule) -> Rule:
+def for_one_run(rule: Rule, with_own_batch: bool = False) -> Rule:
     row, listing = _address(rule.row_signal), _address(rule.shortlist)
-    return rule._replace(
-        signal=0 if row else _address(rule.signal), row_signal=row, shortlist=listing
+    lanes, own = (
+        0 if row else _address(rule.signal),
+        _address(rule.own_batch) if with_own_batch else 0,
     )
+    return rule._replace(signal=lanes, row_signal=row, shortlist=listing, own_batch=own)
 
 
 def _address(function: Callback | int) -> int:
@@ -119,11 +130,23 @@ class Request(NamedTuple):
     scratch: Pointer  # room for 4·teachers vectors
 
 
+class Explicit(NamedTuple):
+    """What a model's own batch needs beside a `Request`."""
+
+    columns: int
+    rate: Rate
+    limit: int  # no example from here on may be learned
+    has_products: bool  # whether the usual loop is quick on a batch that changes every student
+    listed: Pointer  # room for an integer to a student
+    room: Pointer  # `single_rows` for each student, and four more
+
+
 class Pause(NamedTuple):
     """Where a loop returns early. Unless it is exact, that changes none of a run's numbers."""
 
     example: int = 2**62  # no further batch of variates is drawn from here on
     exact: bool = False  # the batch is cut off there, and the rest of its variates are lost
+    single: bool = False  # the loop on rows returns after one batch
 
 
 _INT, _REAL, _INTS_AT = types.int64, types.float64, types.CPointer(types.int64)
@@ -141,6 +164,9 @@ _SAMPLER = types.Tuple([_INT, _INT, _REAL])(_REQUEST)
 _SHORTLIST = _INT(
     NUMBERS_AT, _INT, _REAL, _INT, types.CPointer(types.uint64), NUMBERS_AT, _INTS_AT, NUMBERS_AT
 )
+_RATE = types.NamedTuple([_INT, *[_REAL] * (len(Rate._fields) - 1)], Rate)
+_EXPLICIT = types.NamedTuple([_INT, _RATE, _INT, types.boolean, _INTS_AT, SINGLES_AT], Explicit)
+_OWN_BATCH = _INT(_REQUEST, _EXPLICIT)
 
 
 def _marker(signature: Any) -> Callable[[Callable[..., Any]], Callback]:
@@ -165,9 +191,9 @@ def _caller(called: Any) -> Any:
     return intrinsic(define)
 
 
-_KINDS = SIGNAL, _ROW_SIGNAL, _SAMPLER, _SHORTLIST
-signal, row_signal, sampler, shortlist = map(_marker, _KINDS)
-call_signal, call_row_signal, call_sampler, call_shortlist = map(_caller, _KINDS)
+_KINDS = SIGNAL, _ROW_SIGNAL, _SAMPLER, _SHORTLIST, _OWN_BATCH
+signal, row_signal, sampler, shortlist, own_batch = map(_marker, _KINDS)
+call_signal, call_row_signal, call_sampler, call_shortlist, call_own_batch = map(_caller, _KINDS)
 
 
 @inline

@@ -94,18 +94,29 @@ def uniform_pair(generator: Pointer) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _minus_two_log(words: Words) -> Singles:
-    """−2 log U for U from the top 31 bits of each word. It reaches 6.6²."""
-    scaled = as_words(signed_value(words >> 1) + 0.5) + (_SINGLE_ONE - _SINGLE_ROOT_HALF)
-    exponent = signed_value(scaled >> 23) - (127 + 31)
+def minus_two_log(x: Singles, power: int) -> Singles:
+    """−2 log(x/2^power)."""
+    scaled = as_words(x) + (_SINGLE_ONE - _SINGLE_ROOT_HALF)
+    exponent = signed_value(scaled >> 23) - (127 + power)
     rest = as_singles((scaled & (2**23 - 1)) + _SINGLE_ROOT_HALF) - 1.0
     return rest * polynomial(rest, _MINUS_2_LOG) - 2 * math.log(2) * exponent
 
 
 @inline
+def uniform_singles(words: Words) -> Singles:
+    """Uniform variates on (0, 1], from the top 31 bits of each word."""
+    return (signed_value(words >> 1) + 0.5) * 2.0**-31
+
+
+@inline
+def exponential_singles(words: Words) -> Singles:
+    """Exponential variates of mean two, from the same bits. They reach 6.6²."""
+    return minus_two_log(signed_value(words >> 1) + 0.5, 31)
+
+
+@inline
 def exponential_pair(generator: Pointer) -> tuple[Lanes, Lanes]:
-    """Exponential variates of mean two, in single precision."""
-    return halves(_minus_two_log(as_words(random_bits(generator))))
+    return halves(exponential_singles(as_words(random_bits(generator))))
 
 
 @inline
@@ -119,21 +130,28 @@ def _store_doubled(out: Pointer, start: int, singles: Singles, bits: Bits, fine:
 
 
 @inline
+def normal_singles(generator: Pointer) -> tuple[Singles, Singles, Bits, Bits]:
+    """Box and Muller's transform on half a circle, with a random sign; and the bits drawn."""
+    for_radius, for_angle = random_bits(generator), random_bits(generator)
+    words = as_words(for_radius)
+    radius = as_singles(as_words(sqrt(exponential_singles(words))) ^ (words << 31))
+    angle = signed_value(as_words(for_angle)) * 2.0**-32
+    square = angle * angle
+    cos, sin = polynomial(square, _COS), angle * polynomial(square, _SIN)
+    return radius * cos, radius * sin, for_angle, for_radius
+
+
+@inline
 def fill_normal(generator: Pointer, out: Pointer, count: int, fine: bool = False) -> None:
-    """Box and Muller's transform in single precision, on half a circle with a random sign.
+    """Standard normals of single precision.
 
     `fine` fills the bits below single precision at random. That keeps two teacher fields from
     tying, however thin the boundary layer between them.
     """
     for start in range(0, count, OVERRUN):
-        for_radius, for_angle = random_bits(generator), random_bits(generator)
-        words = as_words(for_radius)
-        radius = as_singles(as_words(sqrt(_minus_two_log(words))) ^ (words << 31))
-        angle = signed_value(as_words(for_angle)) * 2.0**-32
-        square = angle * angle
-        cos, sin = polynomial(square, _COS), angle * polynomial(square, _SIN)
-        _store_doubled(out, start, radius * cos, for_angle, fine)
-        _store_doubled(out, start + 2 * WIDTH, radius * sin, for_radius, fine)
+        first, second, first_bits, second_bits = normal_singles(generator)
+        _store_doubled(out, start, first, first_bits, fine)
+        _store_doubled(out, start + 2 * WIDTH, second, second_bits, fine)
 
 
 @inline

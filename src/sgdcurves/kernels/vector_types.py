@@ -33,6 +33,7 @@ class Vector(types.Type):  # type: ignore[misc]
 
 LANES, BITS, MASK = Vector(types.float64), Vector(types.uint64), Vector(types.boolean)
 SINGLES, WORDS = Vector(types.float32, 2 * WIDTH), Vector(types.uint32, 2 * WIDTH)
+WIDE_MASK = Vector(types.boolean, 2 * WIDTH)
 INDEX = ir.IntType(32)
 
 
@@ -78,7 +79,8 @@ def _define(
 
 def _power(builder: Any, base: Any, exponent: Any) -> Any:
     kind = ir.FunctionType(base.type, [base.type, base.type])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.pow.v{WIDTH}f64")
+    name = f"llvm.pow.v{base.type.count}f{64 * WIDTH // base.type.count}"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
     # These flags let x**0.5 become a plain square root.
     return builder.call(function, [base, exponent], fastmath=("nsz", "ninf"))
 
@@ -102,12 +104,13 @@ def _define_operators() -> None:
     for vector in LANES, SINGLES:
         for name, code in real.items():
             _define(with_in_place(name), vector, vector, emitter(code, flags=["contract"]))
-    for vector, codes in (BITS, integer), (WORDS, integer), (MASK, logical):
+        _define([operator.pow], vector, vector, _power)
+    for vector, codes in (BITS, integer), (WORDS, integer), (MASK, logical), (WIDE_MASK, logical):
         for name, code in codes.items():
             _define(with_in_place(name), vector, vector, emitter(code))
-    _define([operator.pow], LANES, LANES, _power)
     for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-        _define([getattr(operator, name)], LANES, MASK, emitter("fcmp_ordered", sign))
+        for vector, mask in (LANES, MASK), (SINGLES, WIDE_MASK):
+            _define([getattr(operator, name)], vector, mask, emitter("fcmp_ordered", sign))
 
 
 _define_operators()

@@ -35,16 +35,19 @@ from sgdcurves.kernels.rule import (
     BATCH_ROOM,
     DIVERGED,
     Context,
+    Explicit,
     Pause,
     Request,
     Rule,
     before_pause,
+    call_own_batch,
     call_row_signal,
     call_sampler,
     call_shortlist,
     call_signal,
 )
 from sgdcurves.kernels.shells import Shells, draw_in_shells
+from sgdcurves.kernels.singles import single_rows
 from sgdcurves.kernels.twins import twin_of
 from sgdcurves.kernels.variates import OVERRUN, fill_normal
 from sgdcurves.kernels.vector_types import WIDTH
@@ -73,6 +76,7 @@ class Network(NamedTuple):
     active: NDArray[np.int64]  # the students that the present example changes
     memo: NDArray[np.uint64]  # the shortlist's own
     room: Floats
+    rounded: NDArray[np.float32]  # room for a model's own batch
 
 
 @kernel
@@ -111,29 +115,18 @@ def advance_network(
         clock = network.clocks[0]
         if network.ended[0] or clock >= min(stop, pause.example):
             return 0
-        overlaps, stride = split_students(
-            directions, weights, students, teachers, width, room.residuals, room.rest
-        )
-        request = Request(
-            pointer(rule.sampler.settings),
-            students,
-            teachers,
-            overlaps,
-            stride,
-            room.residuals,
-            largest_step(rate, clock, stop) ** 2 * shape.dim,
-            generator,
-            clock,
-            stop,
-            room.fields,
-            shifted(room.fields, (teachers + 1) * BATCH_ROOM),
-            room.examples,
-            room.sampler,
-        )
-        count, clock, reach = call_sampler(rule.sampler.address, (request,))
-        if rule.noisy:
-            fill_normal(generator, shifted(room.fields, teachers * BATCH_ROOM), count)
-        count, clock = before_pause(pause, room.examples, count, clock)
+        request = new_request(network, rule, directions, weights, rate, stop)
+        if rule.own_batch:
+            limit, listed = pause.example if pause.exact else stop, pointer(network.active)
+            explicit = Explicit(
+                shape.columns, rate, limit, dense.x.size > 0, listed, pointer(network.rounded)
+            )
+            network.clocks[0] = call_own_batch(rule.own_batch, (request, explicit))
+            if network.clocks[0] > clock:
+                if halt[0]:
+                    return 0
+                continue
+        count, clock, reach = draw_batch(request, rule, pause)
         hands_over = dense.x.size > 0 and reach == math.inf
         x, following, size, spare = room.x, room.next_x, width, 0
         if draws_ahead:
@@ -176,6 +169,8 @@ def advance_network(
             if draws_ahead and n + 1 < count:  # these fill the time that the signal waits
                 spare = draw_normals(generator, first, shape.columns, following, x, spare)
                 x, following = following, x
+            for i in range(changed * rule.weighted):
+                room.g[i] *= request.clusters[n]
             if options is None:
                 step = lane(step_sizes(rate, spread(number)), 0)
                 _add_example(network, room, changed, example, size, step, step * rule.scalar_rate)
@@ -184,6 +179,8 @@ def advance_network(
         network.clocks[0] = clock
         if hands_over and count:
             return count
+        if pause.single:
+            return 0
 
 
 class Rooms(NamedTuple):
@@ -207,6 +204,50 @@ class Rooms(NamedTuple):
     wide_scalar_out: Any
     wide_q: Any
     wide_m: Any
+
+
+@inline
+def new_request(
+    network: Network,
+    rule: Rule,
+    directions: Directions | None,
+    weights: Pointer,
+    rate: Rate,
+    stop: int,
+) -> Request:
+    shape, room, clock = network.shape, rooms_of(network), network.clocks[0]
+    students, teachers, width = shape.students, shape.teachers, network.weights.shape[2]
+    overlaps, stride = split_students(
+        directions, weights, students, teachers, width, room.residuals, room.rest
+    )
+    return Request(
+        pointer(rule.sampler.settings),
+        students,
+        teachers,
+        overlaps,
+        stride,
+        room.residuals,
+        largest_step(rate, clock, stop) ** 2 * shape.dim,
+        vectors(pointer(network.generators)),
+        clock,
+        stop,
+        room.fields,
+        shifted(room.fields, (teachers + 1) * BATCH_ROOM),
+        room.examples,
+        room.sampler,
+    )
+
+
+@inline
+def draw_batch(request: Request, rule: Rule, pause: Pause) -> tuple[int, int, float]:
+    """What the sampler returns, up to the pause. It also draws the noise."""
+    count, clock, reach = call_sampler(rule.sampler.address, (request,))
+    if rule.noisy:
+        fill_normal(
+            request.generator, shifted(request.fields, request.teachers * BATCH_ROOM), count
+        )
+    count, clock = before_pause(pause, request.examples, count, clock)
+    return count, clock, reach
 
 
 @inline
@@ -384,7 +425,7 @@ def network_bytes(shape: Shape, blocks: int) -> int:
 
 
 def new_network(
-    shape: Shape, blocks: int, twins: NDArray[np.int64], generators: NDArray[np.uint64]
+    shape: Shape, blocks: int, twins: NDArray[np.int64], generators: NDArray[np.uint64], rule: Rule
 ) -> Network:
     """A run whose weights are zero."""
     zeros = memory.aligned_zeros
@@ -400,4 +441,5 @@ def new_network(
         active=np.arange(shape.students),
         memo=zeros((shape.teachers // 64 + 1, WIDTH), np.uint64),
         room=new_room(room_sizes(shape)),
+        rounded=single_rows(shape.students + 4, shape.columns if rule.own_batch else 0),
     )

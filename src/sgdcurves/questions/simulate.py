@@ -82,10 +82,10 @@ def simulate(
             a spectrum; "weights"; or "auto", the cheapest. All have the law of explicit SGD, but
             shells merge variances that lie within 10% of each other, and keep no `weights`. So
             "auto" leaves them out under `keep_state`, and under `skip=False` if they would merge.
-        skip: Leave out the examples whose gradient is of order e⁻¹² or less. That loses about
-            1e-4 of the drift. It turns itself off where it is invalid; the result's attribute
-            `skip` says whether it was on. False also keeps wide models from multiplying in single
-            precision, which moves their fields by about 1e-6.
+        skip: Keep the examples that barely move the student only by chance, with weighted steps.
+            That changes the drift and the noise by about 1e-4. It turns itself off where it is
+            invalid; the result's attribute `skip` says whether it was on. False also keeps every
+            step in double precision, where single would move the fields by about 1e-6.
         threads: How many to use; by default, all cores.
         progress: Whether to show the time left on standard error; by default, only on a terminal
             or in a notebook.

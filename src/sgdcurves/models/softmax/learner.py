@@ -22,7 +22,7 @@ from sgdcurves.kernels.variates import Stream, numpy_generator
 from sgdcurves.kernels.vector_math import maximum
 from sgdcurves.kernels.vector_types import WIDTH
 from sgdcurves.models.base import Curves, Form, Learner, Placed, State, gaussian_start, orthonormal
-from sgdcurves.models.softmax import sampler
+from sgdcurves.models.softmax import sampler, wide
 from sgdcurves.models.softmax.boundary_layer import SOFTNESS, gap_density
 from sgdcurves.models.softmax.closure_table import lost_drive
 from sgdcurves.models.softmax.measure import error_and_loss, has_raw_overlaps, raw_overlaps
@@ -70,7 +70,9 @@ class SoftmaxLearner(Learner):
             numbers = np.array([margin, np.linalg.norm(mixing, 2) ** 2, *mixing.ravel()])
             draw = Sampler(sampler.correlated_fields.address, numbers)
         elif self.skips:
-            draw = Sampler(sampler.near_boundaries.address, np.array([margin]))
+            draw = Sampler(
+                sampler.near_boundaries.address, np.array([margin, *wide.envelope(self.teachers)])
+            )
         else:
             draw = every_example()
         if (
@@ -78,11 +80,24 @@ class SoftmaxLearner(Learner):
             and model.has_clean_labels
             and not model.label_smoothing
         ):
-            return Rule(cross_entropy, draw, row_signal=row_cross_entropy, shortlist=near_the_top)
+            is_wide = self.skips and self.teachers >= wide.FEWEST_CLASSES
+            return Rule(
+                cross_entropy,
+                draw,
+                row_signal=row_cross_entropy,
+                shortlist=near_the_top,
+                own_batch=wide.near_classes if is_wide else 0,
+                weighted=self.skips,
+            )
         labels = model.label_noise, self._inverse_temperature
         settings = np.array([*labels, CRITERIA.index(model.criterion), model.label_smoothing])
         return Rule(
-            any_criterion, draw, settings, noisy=not model.has_clean_labels, shortlist=near_the_top
+            any_criterion,
+            draw,
+            settings,
+            noisy=not model.has_clean_labels,
+            shortlist=near_the_top,
+            weighted=self.skips,
         )
 
     def tensor_form(self, seed: int) -> Form:

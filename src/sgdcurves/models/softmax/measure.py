@@ -30,9 +30,10 @@ if TYPE_CHECKING:
 # Drawing stops below this relative standard error: under 1%, with room for its own uncertainty.
 PRECISION = 0.008
 _DRAWS_PER_ROUND = 33 * OVERRUN  # not a power of two, whose rows would collide in the cache
+_MANY, _WIDE_ROUND = 128, 9 * OVERRUN  # a draw of many classes is dear, and often few are enough
 _MAX_ROUNDS = 1000
 _NUMBERS_AT_ONCE = 2**15  # states are taken a few at a time, to stay in the cache
-_MOST_IN_KERNEL, _STATES_IN_KERNEL, _FEWEST_ROUNDED = 8, 32, 128
+_MOST_IN_KERNEL, _STATES_IN_KERNEL, _FEWEST_ROUNDED = 8, 32, 64
 _FAR = 40.0  # beyond any normal variate
 _THIN = 1e-3  # below this width, the midpoint rule is better than a difference of Φ
 
@@ -64,13 +65,16 @@ def error_and_loss(
         states.factor.shape,
     )
     generator = generators([seed], Stream.MEASUREMENT)
-    size = only or _DRAWS_PER_ROUND * (3 if classes < 8 else 1)
+    is_rounded = may_round and classes >= _FEWEST_ROUNDED
+    size = only or (
+        _WIDE_ROUND if classes >= _MANY else _DRAWS_PER_ROUND * (3 if classes < 8 else 1)
+    )
     normals, uniforms = np.empty((classes + columns, size)), np.empty(size)
     # Given the other fields, field a has the deviation deviations[a] and the z-score scores[a].
     unmixing = None if mixing is None else np.linalg.inv(mixing).T
     deviations = np.ones(classes) if unmixing is None else 1 / np.linalg.norm(unmixing, axis=1)
     sums, squares, means, stderrs = np.zeros((4, count, 2))
-    product = _rounded_product if may_round and classes >= _FEWEST_ROUNDED else np.matmul
+    of_fields, of_noise = (_products(part, is_rounded) for part in (overlaps, factor))
     # A few classes are multiplied in the kernel, so that threads seldom wait for Python's lock.
     in_kernel = classes <= _MOST_IN_KERNEL and other_loss is None
     together = _STATES_IN_KERNEL if in_kernel else 1 + _NUMBERS_AT_ONCE // (classes * size)
@@ -82,9 +86,11 @@ def error_and_loss(
             u, scores = mixing @ u, deviations[:, None] * (unmixing @ u)
         for first in range(0, rough.size, together):
             some = rough[first : first + together]
-            own, z = State(overlaps[some], factor[some]), normals[classes:]
+            # A slice copies nothing, which counts where one state is large.
+            rows = some if some.size > 1 else slice(some[0], some[0] + 1)
+            own, z = State(overlaps[rows], factor[rows]), normals[classes:]
             if not in_kernel:
-                signal, noise = product(own.overlaps, u), product(own.factor, z)
+                signal, noise = of_fields(rows, u), of_noise(rows, z)
             values, shared = np.empty((some.size, 2, size)), (u, scores, deviations, uniforms)
             _score_each(*own, z, in_kernel, signal, noise, steepness[some], *shared, hinge, values)
             for i in range(some.size) if other_loss else ():
@@ -100,13 +106,20 @@ def error_and_loss(
     return dict(zip(names, [*means.T, *stderrs.T], strict=True))
 
 
-def _rounded_product(matrices: Floats, draws: Floats) -> Floats:
-    """The diagonal grows without bound, so it keeps its double precision."""
-    rest, diagonal = matrices.astype(np.float32), np.arange(min(matrices.shape[1:]))
-    rest[:, diagonal, diagonal] = 0.0
-    product = (rest @ draws.astype(np.float32)).astype(float)
-    product[:, : diagonal.size] += matrices[:, diagonal, diagonal, None] * draws[: diagonal.size]
-    return product
+def _products(matrices: Floats, is_rounded: bool) -> Callable[[Any, Floats], Floats]:
+    """A function that multiplies draws by some of the matrices."""
+    if not is_rounded:
+        return lambda rows, draws: matrices[rows] @ draws
+    # The diagonal grows without bound, so it keeps its double precision.
+    rest, places = matrices.astype(np.float32), np.arange(min(matrices.shape[1:]))
+    diagonal, rest[:, places, places] = matrices[:, places, places, None], 0.0
+
+    def rounded(rows: Any, draws: Floats) -> Floats:
+        product = (rest[rows] @ draws.astype(np.float32)).astype(float)
+        product[:, : places.size] += diagonal[rows] * draws[: places.size]
+        return product
+
+    return rounded
 
 
 @kernel

@@ -137,6 +137,11 @@ def row_cross_entropy(
     settings: Pointer, u: Pointer, classes: int, t: Pointer, students: int, g: Pointer
 ) -> None:
     """`cross_entropy` for one run. Its teacher fields are taken to have no ties."""
+    write_row_signal(u, classes, t, g)
+
+
+@inline
+def write_row_signal(u: Pointer, classes: int, t: Pointer, g: Pointer) -> None:
     top_field = top_logit = spread(-math.inf)
     for a in range(0, classes, WIDTH):
         present = lane_numbers() < classes - a
