@@ -49,9 +49,7 @@ def kept(make):
     return read
 
 
-@kept
-def glosses():
-    """MiniLM on 16,000 definitions of nouns, labelled by the ten largest lexicographer files."""
+def definitions():
     lines = Path("/usr/share/wordnet/data.noun").read_text("utf-8").splitlines()
     entries = [
         (line.split("| ")[1].split(";")[0], line.split()[1]) for line in lines if "| " in line
@@ -60,7 +58,23 @@ def glosses():
     files, sizes = np.unique(labels, return_counts=True)
     rows = np.flatnonzero(np.isin(labels, files[np.argsort(sizes)[-10:]]))
     rows = np.random.default_rng(0).permutation(rows)[:16_000]
-    return _sentences(texts[rows]), labels[rows]
+    return texts[rows].tolist(), labels[rows]
+
+
+@kept
+def glosses():
+    """MiniLM on 16,000 definitions of nouns, labelled by the ten largest lexicographer files."""
+    texts, labels = definitions()
+    return _sentences(texts), labels
+
+
+@kept
+def reworded_glosses():
+    """The first 200 definitions, each also as "Re: …" and "… Thanks."."""
+    texts, labels = definitions()
+    forms = "{}", "Re: {}", "{} Thanks."
+    reworded = [form.format(text.strip()) for form in forms for text in texts[:200]]
+    return _sentences(reworded), np.tile(labels[:200], 3)
 
 
 @kept
@@ -91,20 +105,11 @@ def dinov2():
 
 
 def _sentences(texts):
-    import torch
-    from transformers import AutoModel, AutoTokenizer
+    from sentence_transformers import SentenceTransformer
 
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    tokenizer, network = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name).eval()
-    order, x = np.argsort([len(text) for text in texts]), np.empty((len(texts), 384), np.float32)
-    with torch.inference_mode():
-        for rows in np.array_split(order, len(texts) // 64):
-            tokens = tokenizer([str(texts[i]) for i in rows], padding=True, return_tensors="pt")
-            sums = (network(**tokens).last_hidden_state * tokens.attention_mask[..., None]).sum(1)
-            x[rows] = torch.nn.functional.normalize(sums).numpy()
-    return x
+    return SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
 
 
 if __name__ == "__main__":
-    for source in glosses, fortunes, dinov2:
+    for source in glosses, reworded_glosses, fortunes, dinov2:
         print(*(part.shape for part in source()))

@@ -10,15 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import sgdcurves as sg
-from sgdcurves.heads import loss
+from sgdcurves.heads import lbfgs, loss
 
 
 def clouds(count=600, columns=12, classes=3, gap=2.5, seed=0):
@@ -111,6 +113,53 @@ def test_rare_positives_and_their_weights():
     assert recalls[0] < 0.7 < 0.88 < recalls[1]
 
 
+def test_sampling_the_common_class_finds_the_same_head(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.random(40_000) < 0.02
+    x = rng.standard_normal((40_000, 20)) + 3 * np.eye(1, 20) * y[:, None]
+    (x, new_x), (y, new_y) = np.split(x, [8000]), np.split(y, [8000])
+    assert lbfgs.CaseControl.pays(y.astype(int))
+    sampled = [sg.Head(penalty).fit(x, y) for penalty in (3.0, "auto")]
+    monkeypatch.setattr(lbfgs.CaseControl, "pays", lambda labels: False)
+    assert sampled[0].coef_ == pytest.approx(sg.Head(3.0).fit(x, y).coef_, abs=2e-3)
+    fast, slow = (
+        log_loss(new_y, h.predict_proba(new_x)) for h in (sampled[1], sg.Head().fit(x, y))
+    )
+    assert fast < 1.03 * slow
+
+
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 99),
+    penalty=st.sampled_from(["auto", 2.0]),
+    class_weight=st.sampled_from([None, "balanced"]),
+    rounded=st.booleans(),
+)
+def test_a_weight_is_the_same_as_repeating_a_row(seed, penalty, class_weight, rounded):
+    x, y = clouds(80, 5, seed=seed)
+    x, weights = np.sign(x) if rounded else x, np.random.default_rng(seed).integers(0, 4, 80)
+    weighted = sg.Head(penalty, class_weight).fit(x, y, weights)
+    repeated = sg.Head(penalty, class_weight).fit(x.repeat(weights, axis=0), y.repeat(weights))
+    assert weighted.predict_proba(x) == pytest.approx(repeated.predict_proba(x), abs=1e-3)
+
+
+def test_log_probabilities_keep_their_digits():
+    x, y = clouds()
+    head = sg.Head().fit(x, y)
+    assert np.exp(head.predict_log_proba(x)) == pytest.approx(head.predict_proba(x))
+    assert head.predict_proba(1e4 * x).min() == 0
+    assert np.isfinite(head.predict_log_proba(1e4 * x)).all()
+
+
+def test_wine_needs_no_scaling():
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    raw, scaled = (
+        -cross_val_score(own, *load_wine(return_X_y=True), cv=folds, scoring="neg_log_loss").mean()
+        for own in (sg.Head(), make_pipeline(StandardScaler(), sg.Head()))
+    )
+    assert raw < 1.15 * scaled
+
+
 def test_many_classes():
     rng, y = np.random.default_rng(0), np.arange(2100) % 210
     x = 1.5 * rng.standard_normal((210, 16))[y] + rng.standard_normal((2100, 16))
@@ -160,8 +209,15 @@ def test_a_loaded_head_keeps_its_digits_and_the_names_of_its_columns(tmp_path):
     head.save(tmp_path / "head")
     loaded = sg.Head.load(tmp_path / "head")
     assert loaded.predict_proba(table) == pytest.approx(head.predict_proba(table), abs=1e-6)
-    with pytest.raises(sg.InputError, match="same order"):
-        loaded.predict(table.iloc[:, ::-1])
+    assert loaded.feature_names_in_.tolist() == table.columns.tolist()
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {np.int64(0): 2.0, 2: 0.5}])
+@pytest.mark.parametrize("penalty", ["auto", 2.5])
+def test_a_loaded_head_has_the_keywords_that_it_was_made_with(penalty, class_weight, tmp_path):
+    head = sg.Head(penalty, class_weight).fit(*clouds(60))
+    head.save(tmp_path / "head")
+    assert sg.Head.load(tmp_path / "head").get_params() == head.get_params()
 
 
 def test_bad_input_names_its_cause(tmp_path):
@@ -185,6 +241,8 @@ def test_bad_input_names_its_cause(tmp_path):
         "text is not a head": lambda: sg.Head.load(tmp_path / "text"),
         "other is not a head": lambda: sg.Head.load(tmp_path / "other"),
         "format version 2": lambda: sg.Head.load(tmp_path / "later"),
+        "sample_weight must be finite": lambda: sg.Head().fit(x, y, -np.ones(60)),
+        "give 60, one a row": lambda: sg.Head().fit(x, y, [1, 2]),
         "there is no file": lambda: sg.Head.load(tmp_path / "absent"),
     }
     for words, act in refusals.items():

@@ -1,27 +1,20 @@
-"""`probe`, its forecasts, and the commands `probe` and `predict`."""
+"""`probe` and its forecasts."""
 
-import csv
-import io
-import json
-import math
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from clouds import clouds
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.datasets import load_digits
 
 import sgdcurves as sg
 from sgdcurves.heads.estimate import share_of
 from sgdcurves.heads.learning_curve import Point, Scaling
-
-
-def clouds(count, columns=40, gap=2.0, seed=0):
-    rng = np.random.default_rng(seed)
-    y = rng.choice(3, count, p=[0.5, 0.3, 0.2])
-    return rng.standard_normal((count, columns)) + gap * np.eye(3, columns)[y], y
+from sgdcurves.heads.report import summary
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +30,7 @@ def test_the_counts_are_those_of_the_heads_predictions(found):
     assert found.train_error == pytest.approx(1 - found.head.score(*clouds(400)))
     for entry in found.classes:
         assert entry.error.value == np.mean(predicted[y == entry.label] != entry.label)
-    assert found.classes[0].label == 2
+    assert (found.classes[0].label, found.notes) == (2, ())
     for label, taken_for, rows in found.confusions:
         assert rows == np.sum((y == label) & (predicted == taken_for))
     assert found.curve.rows.values.tolist() == [12, 25, 50, 100, 200, 400]
@@ -71,7 +64,9 @@ def test_a_clean_law_is_carried_on(floor, power, seed):
 
     difficulty = (np.random.default_rng(seed).permutation(5000) + 0.5) / 5000
     sizes = 1000 * 2 ** np.arange(6)
-    scaling = Scaling([Point(rows, 4, 1.0 * (difficulty < law(rows))) for rows in sizes])
+    scaling = Scaling(
+        [Point(rows, 4, 1.0 * (difficulty < law(rows))) for rows in sizes], 5000, 32_000
+    )
     value, low, high = scaling.error_at(128_000)
     assert low < law(128_000) < high
     assert value == pytest.approx(law(128_000), abs=0.007)
@@ -94,19 +89,11 @@ def test_no_mistakes_still_leave_a_range():
 def test_too_few_rows_give_a_head_and_no_forecast():
     x, y = clouds(20)
     small = sg.probe(x, np.r_[np.arange(3, 13), y[10:]], test=0.4)
-    assert len(small.head.classes_) == len(small.classes)  # also those of a single row
+    assert "so the head never gives it" in small.notes[0]
     assert "too few training rows" in repr(small)
     with pytest.raises(sg.UnsupportedError, match="too few training rows"):
         small.forecast(80)
-    assert len(sg.plot(small).axes) == 3
-
-
-def test_test_rows_among_the_training_rows_are_counted(found):
-    (x, y), (test_x, test_y) = clouds(100), clouds(50, seed=1)
-    test_x[:7], test_y[:7] = x[20:27].astype(np.float32), y[20:27]
-    notes = sg.probe(x.astype(np.float32), y, (test_x, test_y)).notes
-    assert notes[0].startswith("7 of the 50 test rows also occur among the training rows")
-    assert found.notes == ()
+    assert len(sg.plot(small).axes) == 4
 
 
 def test_test_labels_that_no_training_row_has_are_refused():
@@ -116,75 +103,45 @@ def test_test_labels_that_no_training_row_has_are_refused():
             build(x, y, test=(x, y + 10))
 
 
-def test_from_a_file_to_labels_for_new_rows(command):
-    names = np.array(["<b>$x^$</b>", "=1+1", "red\x1b[31m"])
-    (x, y), new = clouds(300, gap=5), clouds(20, gap=5, seed=1)[0]
-    np.savez("rows.npz", x=x, y=names[y])
-    np.save("new.npy", new)
-    done = command("probe", "rows.npz", "--target", "20%,1e-9", "--class-weight", "=1+1=2")
-    assert done.status == 0, done.err
-    assert "An error of 20% takes" in done.out
-    assert "below what these features allow" in done.out
-    page = Path("results/report.html").read_text("utf-8")
-    assert "data:image/png" in page
-    assert "&lt;b&gt;" in page
-    assert "<b>" not in page + sg.probe(x, names[y])._repr_html_()
-    expected = sg.Head.load("results/head.safetensors").predict(new).tolist()
-    assert json.loads(command("predict", "results", "new.npy", "--json").out)["labels"] == expected
-    printed = command("predict", "results/head.safetensors", "new.npy").out
-    labels = {row["label"] for row in csv.DictReader(io.StringIO(printed))}
-    assert labels == {names[0], "'=1+1", r"red\x1b[31m"}
-    assert "\x1b" not in done.out
-    assert command("predict", "results", "new.npy", "--out", "labels.csv").out == ""
-    assert Path("labels.csv").read_text("utf-8") == printed
-
-    np.save("narrow.npy", new[:, :5])
-    new[3, 1] = math.nan
-    np.save("holed.npy", new)
-    np.savez("one.npz", x=x, y=0 * y)
-    for words, arguments in {
-        "has 5 columns of features, but the head was fitted to 40": "predict results narrow.npy",
-        "row 3 ": "predict results holed.npy",
-        "rows.npz is not a head": "predict rows.npz new.npy",
-        "labels.csv exists": "predict results new.npy --out labels.csv",
-        "head.safetensors exists": "probe rows.npz",
-        "a single class": "probe one.npz --out other",
-        "--target is an error between 0 and 1": "probe rows.npz --target 10",
-        "--class-weight must be": "probe rows.npz --out other --class-weight cat=2",
-    }.items():
-        refused = command(*arguments.split())
-        assert (refused.status, refused.err.count("\n")) == (2, 1)
-        assert words in refused.err
+def test_few_rows_never_rule_out_what_more_would_reach():
+    x, y = load_digits(return_X_y=True)
+    for seed in range(4):
+        rows = np.random.default_rng(seed).permutation(len(y))[:120]
+        found = sg.probe(x[rows], y[rows], folds=[None, 5][seed % 2])
+        assert "other features" not in " ".join(summary(found, (0.07,)))
+        assert found.forecast(found.train_rows).value == pytest.approx(found.error, abs=1e-9)
+        assert found.forecast(4 * found.train_rows).value <= found.error
+    with pytest.raises(sg.UnsupportedError, match="cannot tell"):
+        found.rows_for(1e-4)
 
 
-def test_the_json_has_the_librarys_numbers(command):
-    x, y = clouds(200)
-    np.savez("rows.npz", x=x, y=y)
-    told, expected = json.loads(command("probe", "rows.npz", "--json").out), sg.probe(x, y)
-    assert (told["error"], told["test_rows"]) == (expected.error, 20)
-    assert told["forecast"] == {"rows": 720, **expected.forecast(720)._asdict()}
+@pytest.mark.parametrize("names", [list("abcde"), [400, 410, 420, 430, 440], range(5)])
+def test_a_dataframes_columns_are_matched_by_name(names, tmp_path):
+    x, y = clouds(200, 5)
+    table = pd.DataFrame(x, columns=names)
+    turned = table.iloc[:, ::-1]
+    found = sg.probe(table[:100], y[:100], (turned[100:], y[100:]))
+    assert found.error == sg.probe(x[:100], y[:100], (x[100:], y[100:])).error
+    found.head.save(tmp_path / "head")
+    for head in found.head, sg.Head.load(tmp_path / "head"), sg.Head().fit(table, y):
+        np.testing.assert_array_equal(head.predict(turned), head.predict(table))
+    with pytest.raises(sg.InputError, match=r"lack the columns 'a'|expecting 5|lack the columns 4"):
+        found.head.predict(table.iloc[:, 1:])
 
 
-@pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
-def test_predict_matches_a_tables_columns_by_name(command, save):
-    if save == "to_parquet":
-        pytest.importorskip("pyarrow")
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b,c", "d"])
-    labels = np.where(table.a > table.d, "up", "down")
+def test_reordered_columns_of_a_real_table():
+    table = pd.read_csv(Path(__file__).parents[1] / "faults" / "reordered.csv")
+    a, b, names = table[:150], table[150:], table.columns.drop("label")
+    errors = [sg.probe(a[names], a.label, (b[own], b.label)).error for own in (names, names[::-1])]
+    assert errors[0] == errors[1] < 0.03
 
-    def predicted(rows, *flags, **options):
-        getattr(rows, save)(f"new.{save[3:]}", index=False, **options)
-        return command("predict", "head", f"new.{save[3:]}", *flags)
 
-    getattr(table.assign(label=labels), save)(f"rows.{save[3:]}", index=False)
-    assert command("probe", f"rows.{save[3:]}", "--out", "head").status == 0
-    wanted = predicted(table).out
-    assert np.mean(pd.read_csv(io.StringIO(wanted)).label == labels) > 0.95
-    turned, renamed = table.iloc[:, ::-1], table.rename(columns={"a": "other"})
-    assert predicted(turned.assign(spare=1.5)).out == wanted
-    assert predicted(turned, "--x", "*").out == wanted
-    assert predicted(renamed, "--x", "*").out == wanted
-    assert save == "to_parquet" or predicted(table, header=False).out == wanted
-    refused = predicted(renamed)
-    assert (refused.status, refused.err.count("\n")) == (2, 1)
-    assert "lacks 'a'" in refused.err
+@pytest.mark.parametrize("values", [[0, 1, 2], [0.7, -3.25, 1e6]])
+def test_a_column_that_maps_one_to_one_to_the_labels_is_refused(values):
+    x, y = clouds(60, 4)
+    table = pd.DataFrame(x).add_prefix("f").assign(weight=np.array(values)[y])
+    for rows, name in (table, "'weight'"), (table.to_numpy(), "4"):
+        with pytest.raises(sg.InputError, match=f"column {name} .* one to one .* allow_leaks"):
+            sg.probe(rows, y)
+    assert sg.probe(table, y, allow_leaks=True).train_rows == 54
+    assert sg.probe(table.assign(weight=y > 0), y).train_rows == 54

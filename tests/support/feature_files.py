@@ -5,6 +5,7 @@ import json
 import os
 import struct
 from importlib import import_module
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -12,6 +13,8 @@ import pandas as pd
 import pytest
 
 import sgdcurves as sg
+from sgdcurves.heads.files.columns import Picks
+from sgdcurves.heads.files.readers import every_part
 
 # Eighths, which every type down to bfloat16 holds exactly.
 X = np.random.default_rng(0).integers(-40, 40, (24, 6)).astype(np.float32) / 8
@@ -31,6 +34,11 @@ def assert_reads(path, features=X, labels=Y, **picks):
     np.testing.assert_array_equal(x, features)
     assert y.tolist() == list(labels)
     return x
+
+
+def read_rows(path):
+    """Every row of a file that needs no labels, as `predict` reads it."""
+    return np.concatenate([part.x for part in every_part(Path(path), Picks(labelled=False))])
 
 
 def assert_refused(path, message, **picks):

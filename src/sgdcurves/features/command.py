@@ -40,11 +40,14 @@ class DataFlags:
     """Give each class a trained offset."""
     seed: Count = 0
     """Fixes the held-out rows and the teacher."""
+    ambiguous_labels: str = "refuse"
+    """For -1 or -100 beside other classes, and for Cat beside cat: keep each as a class, or clean
+    them (the first are unlabelled, the second merged)."""
 
     def build(self, path: Path) -> Any:
-        (x, y), test = read_split(path, self.x, self.y, self.test, self.keep_classes)
-        keywords = {name: value for name, value in vars(self).items() if name not in ("x", "y")}
-        keywords["test"] = test
+        keywords = dict(vars(self))
+        x, y, reading = (keywords.pop(name) for name in ("x", "y", "ambiguous_labels"))
+        (x, y), keywords["test"] = read_split(path, x, y, self.test, self.keep_classes, reading)
         return sg.Features(x, y, **keywords, progress=True)
 
 

@@ -15,13 +15,13 @@ from sgdcurves import schedules
 from sgdcurves.features.diagnose import LateCurve
 from sgdcurves.features.model import Features
 from sgdcurves.heads.estimate import percent, ranged
-from sgdcurves.heads.fitting import fit_head
+from sgdcurves.heads.fitting import Fit, Sample
 from sgdcurves.heads.head import Linear
-from sgdcurves.heads.probe import Probe, probe_split
+from sgdcurves.heads.probe import Probe, copied_test_rows, probe_split
 from sgdcurves.questions.simulate import simulate
 
 _MOST_ROWS, _MOST_PRODUCTS = 60_000, 1e10
-_FEWEST_MISTAKES = 10
+_FEWEST_MISTAKES, _LEAST_COPIED = 10, 0.05
 # Shares of the error: a gap that is worth naming, and a gain that is worth four times the labels.
 _LEAST_GAP, _LEAST_GAIN = 0.04, 0.06
 _RATE_FACTOR, _MOST_RATES = 8, 3
@@ -44,12 +44,18 @@ def measured_limit(curve: LateCurve, model: Features, evidence: list[str]) -> Li
         evidence.append("A head of this size is slow to fit, so none was; sgdcurves probe does it.")
         return None
     some = np.sort(rng.choice(split.train_rows, rows, replace=False))
-    best = probe_split(split._replace(train_rows=some), None, rng, progress=None)
+    groups, copied = copied_test_rows(tried := split._replace(train_rows=some))
+    best = probe_split(tried, groups, None, rng, progress=None)
     which = "the" if rows == len(split.train_rows) else f"{rows:,} of the"
     evidence.append(
         f"A tuned head with a bias, on {which} raw rows, reaches {percent(best.error)}."
     )
-    evidence += best._leaks
+    if copied > _LEAST_COPIED * best.test_rows:
+        evidence.append(
+            f"{copied:,} of the {best.test_rows:,} test rows also occur among the training rows, "
+            "or nearly so, and the error on new rows may be higher. sgdcurves probe keeps such "
+            "copies on one side."
+        )
     gap = curve["error"][-1] - best.error
     # Both are tested on the same rows, so only those on which they differ add noise.
     noise = math.sqrt((abs(gap) + best.error / 5) / best.test_rows)
@@ -169,8 +175,8 @@ def _tuned(model: Features, bias: bool) -> tuple[float, float]:
     """The test error of a tuned head on the prepared rows, and its penalty for each row."""
     train, test = model.prepared.train[:_MOST_ROWS], model.prepared.test
     classes, labels = np.unique(train.labels, return_inverse=True)
-    x, weights = train.rows[:, : model.dim], np.ones(len(classes))
-    found = fit_head(x, np.arange(len(train)), labels, weights, bias=bias)
+    sample = Sample(train.rows[:, : model.dim], np.arange(len(train)), labels, np.ones(len(train)))
+    found = Fit(sample, bias=bias).head
     head = Linear(found.weights, found.bias, classes)
     predicted = head.predict(test.rows[:, : model.dim], np.arange(len(test)))
     return float(np.mean(predicted != test.labels)), found.penalty / len(train)

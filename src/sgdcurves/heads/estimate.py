@@ -1,7 +1,9 @@
 """A number with its 90% interval."""
 
-import math
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
 
@@ -17,13 +19,29 @@ class Estimate(NamedTuple):
     high: float
 
 
-def share_of(mistakes: float, rows: int) -> Estimate:
+def share_of(mistakes: float, rows: float) -> Estimate:
     """Wilson's interval, which keeps its width when there is no mistake."""
-    square = _NORMAL_QUANTILE**2
-    centre = (mistakes + square / 2) / (rows + square)
-    half = math.sqrt(square * (mistakes * (1 - mistakes / rows) + square / 4)) / (rows + square)
     share = mistakes / rows
-    return Estimate(share, max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half)))
+    low, high = wilson(share, rows, np.array([-_NORMAL_QUANTILE, _NORMAL_QUANTILE])).tolist()
+    return Estimate(share, min(share, low), max(share, high))
+
+
+def wilson(share: float, rows: float, z: Floats) -> Floats:
+    """The true shares that lie `z` of their own standard errors above the measured one."""
+    root = np.sqrt(rows * share * (1 - share) + z**2 / 4)
+    return np.clip((share * rows + z**2 / 2 + z * root) / (rows + z**2), 0, 1)
+
+
+def effective_rows(misses: Floats, groups: NDArray[np.intp]) -> float:
+    """How many independent rows would tell as much: fewer, where a group's rows err together."""
+    sizes, share = np.bincount(groups), misses.mean()
+    count = np.count_nonzero(sizes)
+    fewest = len(misses) ** 2 / np.square(sizes).sum()
+    scatter = np.square(np.bincount(groups, misses - share)).sum()
+    if count == len(misses) or scatter < 1e-12:
+        return float(fewest)
+    rows = share * (1 - share) * len(misses) ** 2 / scatter * (count - 1) / count
+    return float(np.clip(rows, fewest, len(misses)))
 
 
 def from_draws(draws: Floats) -> Estimate:

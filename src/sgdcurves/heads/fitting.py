@@ -5,7 +5,7 @@ scaled by their best factor, so that the wish for sharp probabilities does not c
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,16 @@ from numpy.typing import NDArray
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.heads.chunks import Indices
-from sgdcurves.heads.lbfgs import LBFGS, Curvature
-from sgdcurves.heads.loss import Rows, brier_scores, units_of
+from sgdcurves.heads.groups import Strata, copies, exact_copies, joined, repeat_by_chance
+from sgdcurves.heads.lbfgs import LBFGS, CaseControl, Curvature
+from sgdcurves.heads.loss import Rows, Units, brier_scores, standardised, units_of
 
 _COPIES_OF_THE_WEIGHTS = 24
 # Tolerances: for a penalty that was chosen, and for one that the user gave.
 _FINE, _FINE_ON_MANY, _EXACT = 2e-4, 5e-4, 1e-9
+_FORGETTING = 6e-5  # a fold's head starts from one that saw its test rows, and must forget them
+
+_MOST_ROWS_SEARCHED, _MOST_PIECES = 5000, 50
 
 _FOLDS = 5
 TRAINED_ON, LEFT_OUT = _FOLDS, _FOLDS + 1
@@ -30,6 +34,7 @@ _STEP, _MOST_PENALTIES = 4.0, 14
 _SHARPNESSES = 2 ** np.arange(-0.5, 2.1, 0.5)
 _SHARPNESS_PRIOR = np.log2(_SHARPNESSES) ** 2 / 4  # a few rows should not move it far from 1
 _TOLERANCE, _LEAST_GAIN = 2e-3, 0.002
+_NEAR_TIE = 1.0  # half of one sure mistake, which does not show that uneven columns' sizes matter
 _SEPARATED = 0.02  # with so little loss left, a lower penalty mostly stretches the same head
 
 
@@ -42,75 +47,156 @@ class Fitted(NamedTuple):
     converged: bool
 
 
-def fit_head(
-    x: NDArray[Any],
-    places: Indices,
-    labels: Indices,
-    class_weights: Floats,
-    penalty: float | None = None,
-    bias: bool = True,
-) -> Fitted:
-    """Fit x[places], which are in rising order. Every class must occur among their `labels`."""
-    classes = len(class_weights)
-    size = 8 * _COPIES_OF_THE_WEIGHTS * classes * x.shape[1]
-    checks.memory(f"a head of {classes:,} classes", size, "use fewer classes or columns")
-    units = units_of(x, places, equalise=penalty is None)
-    units = units._replace(origin=units.origin * bias)
-    mean_weight = class_weights[labels].mean()
-    weights = class_weights[labels] / mean_weight
-    # With two classes, two rows of weights, ±w/2, stand for the one that scikit-learn penalises.
-    to_inner = units.common**2 * (2 if classes == 2 else 1) / mean_weight
+class Sample(NamedTuple):
+    """The rows x[places], each with its class from 0 and its weight.
 
-    def rows(chosen: Any) -> Rows:
-        return Rows(x, places[chosen], labels[chosen], weights[chosen], units)
+    Rows of one group stay on one side while the penalty is chosen. None means to look for copies.
+    """
 
-    start = np.zeros((classes, x.shape[1] + 1))
-    start[:, -1] = bias * np.log(np.bincount(labels, weights) + 1e-9)
-    if penalty is None:
-        folds = folds_of(labels)
-        parts = {fold: rows(folds == fold) for fold in np.unique(folds)}
-        curvature = Curvature(max(parts.values(), key=len), bias)
-        judges = [part for fold, part in parts.items() if fold < TRAINED_ON]
-        choice = choose_penalty(judges, parts[TRAINED_ON], curvature, start)
-        # The more rows there are to outweigh the penalty, the less it softens the probabilities.
-        choice = choice._replace(sharpness=choice.sharpness ** np.mean(folds != LEFT_OUT))
-    else:
-        parts, choice = {0: rows(slice(None))}, Choice(penalty * to_inner, 1.0, start)
-        curvature = Curvature(parts[0], bias)
-    descent = LBFGS(list(parts.values()), curvature, choice.parameters)
-    tolerance = _EXACT if penalty is not None else _FINE_ON_MANY if LEFT_OUT in parts else _FINE
-    for inner in *choice.path, choice.penalty:
-        found = descent.minimise(inner, tolerance)
-    found = choice.sharpness * (found - found.mean(axis=0))
-    # Rounded as they will be saved, so that the bias makes up for it on rows far from zero.
-    raw = (found[:, :-1] * units.scale).astype(np.float32).astype(np.float64)
-    return Fitted(raw, found[:, -1] - raw @ units.origin, inner / to_inner, descent.converged)
+    x: NDArray[Any]
+    places: Indices
+    labels: Indices
+    weights: Floats
+    groups: Indices | None = None
+
+    def rows(self, chosen: Any, units: Units) -> Rows:
+        return Rows(self.x, self.places[chosen], self.labels[chosen], self.weights[chosen], units)
 
 
 class Choice(NamedTuple):
     penalty: float
     sharpness: float  # the factor on the logits
     parameters: Floats  # to start from
+    score: float = 0.0  # the lower, the better
     path: tuple[float, ...] = ()  # the penalties to pass through
 
 
-def folds_of(labels: Indices) -> Indices:
+class Fit:
+    """A head on all the rows of a sample, in which every class must occur.
+
+    Attributes:
+        head: The result.
+    """
+
+    def __init__(self, sample: Sample, penalty: float | None = None, bias: bool = True) -> None:
+        classes, columns = int(sample.labels.max()) + 1, sample.x.shape[1]
+        size = 8 * _COPIES_OF_THE_WEIGHTS * classes * columns
+        checks.memory(f"a head of {classes:,} classes", size, "use fewer classes or columns")
+        self._given, self._bias = sample, bias
+        sample = sample if penalty is not None else _distinct(sample)
+        self._mean_weight = sample.weights.mean()
+        sample = sample._replace(weights=sample.weights / self._mean_weight)
+        units = units_of(sample.x, sample.places, equalise=penalty is None)
+        units = units._replace(origin=units.origin * bias)
+        # With two classes, two rows of weights, ±w/2, stand for the one that scikit-learn has.
+        self._to_inner = units.common**2 * (2 if classes == 2 else 1) / self._mean_weight
+        self._blind = np.zeros((classes, columns + 1))
+        self._blind[:, -1] = bias * np.log(np.bincount(sample.labels, sample.weights) + 1e-9)
+        if penalty is None:
+            parts = self._choose(sample, units)
+            self._tolerance = _FINE if len(sample.places) < _MOST_ROWS else _FINE_ON_MANY
+        else:
+            parts, self._units = [sample.rows(slice(None), units)], units
+            self._curvature, self._tolerance = Curvature(parts[0], bias), _EXACT
+            self._choice = Choice(penalty * self._to_inner, 1.0, self._blind)
+        penalties = *self._choice.path, self._choice.penalty
+        descent = self._descend(parts, self._choice.parameters, penalties, self._tolerance)
+        self._optimum, self.head = descent.parameters, self._on_raw_rows(descent)
+
+    def without_each(self, folds: Indices) -> Iterator[Fitted]:
+        """For each fold in turn, the head on the other rows, with the same penalty and units."""
+        sample = self._given._replace(weights=self._given.weights / self._mean_weight)
+        parts = [sample.rows(folds == fold, self._units) for fold in range(folds.max() + 1)]
+        tolerance = min(self._tolerance, _FORGETTING)
+        for fold, left_out in enumerate(parts):
+            others = [part for part in parts if part is not left_out]
+            descent = self._descend(others, self._optimum, [self._choice.penalty], tolerance)
+            head = self._on_raw_rows(descent)
+            absent = np.bincount(sample.labels, folds != fold) == 0
+            yield head._replace(bias=np.where(absent, -np.inf, head.bias))
+
+    def _choose(self, sample: Sample, units: Units) -> list[Rows]:
+        """Settle the units and the penalty, and return the rows in those units."""
+        folds, trials = _tuning_folds(sample), []
+        others = [standardised(sample.x, sample.places, units)] if units.uneven else []
+        for own in units, *others:
+            parts = {fold: sample.rows(folds == fold, own) for fold in np.unique(folds)}
+            curvature = Curvature(max(parts.values(), key=len), self._bias)
+            judges = [part for fold, part in parts.items() if fold < TRAINED_ON]
+            choice = choose_penalty(judges, parts[TRAINED_ON], curvature, self._blind)
+            trials.append((choice, own, curvature, parts))
+        standardise = trials[-1][0].score < trials[0][0].score + _NEAR_TIE
+        choice, self._units, self._curvature, parts = trials[-1 if standardise else 0]
+        # The more rows there are to outweigh the penalty, the less it softens the probabilities.
+        self._choice = choice._replace(sharpness=choice.sharpness ** np.mean(folds != LEFT_OUT))
+        return list(parts.values())
+
+    def _descend(
+        self, parts: list[Rows], start: Floats, penalties: Sequence[float], tolerance: float
+    ) -> LBFGS:
+        descent = _descent(parts, self._curvature, start)
+        sampled = isinstance(descent, CaseControl)
+        for penalty in penalties:
+            descent.minimise(penalty, _TOLERANCE if sampled else tolerance)
+        if isinstance(descent, CaseControl):
+            descent.finish(penalties[-1], tolerance)
+        return descent
+
+    def _on_raw_rows(self, descent: LBFGS) -> Fitted:
+        found = self._choice.sharpness * (descent.parameters - descent.parameters.mean(axis=0))
+        # Rounded as they will be saved, so that the bias makes up for it on rows far from zero.
+        raw = (found[:, :-1] * self._units.scale).astype(np.float32).astype(np.float64)
+        bias = found[:, -1] - raw @ self._units.origin
+        return Fitted(raw, bias, self._choice.penalty / self._to_inner, descent.converged)
+
+
+def totals(numbers: Indices, weights: Floats) -> Floats:
+    return np.bincount(numbers, weights).astype(np.float64)
+
+
+def _descent(parts: list[Rows], curvature: Curvature, start: Floats) -> LBFGS:
+    rare = CaseControl.pays(np.concatenate([part.labels for part in parts]))
+    return (CaseControl if rare else LBFGS)(parts, curvature, start)
+
+
+def _distinct(sample: Sample) -> Sample:
+    """The same loss with equal rows merged, so that a weight of 2 and a repeat give one head.
+
+    A small sample is also put in an order of its own, and searched for near copies.
+    """
+    x, places, labels, weights, groups = sample
+    same = exact_copies(x, places)
+    _, first, merged, repeats = np.unique(
+        same * (labels.max() + 1) + labels, True, return_inverse=True, return_counts=True
+    )
+    weights, few = totals(merged, weights), len(first) <= _MOST_ROWS_SEARCHED
+    kept = np.arange(len(first)) if few else np.argsort(first)
+    if repeat_by_chance(x, places[first]):
+        # Such repeats are independent draws, so they may lie on both sides.
+        if groups is not None and len(np.unique(groups)) < len(groups):
+            return sample
+        pieces = np.minimum(np.maximum(repeats, np.ceil(weights)), _MOST_PIECES).astype(np.intp)
+        kept, weights = np.repeat(kept, pieces[kept]), weights / pieces
+        found = np.arange(len(kept))
+    elif groups is not None:
+        found = joined(same, groups)[first[kept]]
+    else:
+        found = copies(x, places[first], labels[first]) if few else same[first[kept]]
+    return Sample(x, places[first[kept]], labels[first[kept]], weights[kept], found)
+
+
+def _tuning_folds(sample: Sample) -> Indices:
     """Each row's part in the choice: a fold that judges, `TRAINED_ON`, or `LEFT_OUT` for speed.
 
-    Every class is dealt evenly, and keeps a row that is always trained on.
+    Every class is dealt evenly, and keeps a group that is always trained on.
     """
-    rng = np.random.default_rng(0)
-    order = rng.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    sizes = np.bincount(labels)
-    rank = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    judges = min(_MOST_JUDGES, math.ceil(_ROWS_TO_JUDGE * _FOLDS / len(labels)))
-    dealt = (rank + np.repeat(rng.permutation(len(sizes)), sizes)) % _FOLDS
-    dealt[(dealt >= judges) | (rank == 0)] = TRAINED_ON
-    used = np.maximum(sizes * _MOST_ROWS / len(labels), _ROWS_PER_CLASS)
-    dealt[rank >= np.repeat(used, sizes)] = LEFT_OUT
-    folds = np.empty_like(dealt)
-    folds[order] = dealt
+    assert sample.groups is not None
+    strata = Strata(sample.labels, sample.groups, np.random.default_rng(0))
+    judges = min(_MOST_JUDGES, math.ceil(_ROWS_TO_JUDGE * _FOLDS / (strata.place.max() + 1)))
+    folds = strata.place % _FOLDS
+    folds[(folds >= judges) | (strata.rank == 0)] = TRAINED_ON
+    used = np.maximum(strata.size * _MOST_ROWS / len(folds), _ROWS_PER_CLASS)
+    folds[strata.rank >= used] = LEFT_OUT
     return folds
 
 
@@ -122,7 +208,7 @@ def choose_penalty(
     if not judges:  # every class has a single row
         return Choice(first / _STEP**3, 1.0, start)
     descents = [
-        LBFGS([rest, *(other for other in judges if other is not judge)], curvature, start)
+        _descent([rest, *(other for other in judges if other is not judge)], curvature, start)
         for judge in judges
     ]
     scores: dict[int, float] = {}
@@ -154,15 +240,16 @@ def choose_penalty(
         visit(level := level - 1)
         if scores[level] >= (1 - _LEAST_GAIN) * scores[level + 1]:
             break
-    best, shift, _ = _lowest(scores)
+    best, shift, score = _lowest(scores)
     here, beside = choices[best], choices[best + int(np.sign(shift))]
     penalty = here.penalty / _STEP**shift
     sharpness = here.sharpness * (beside.sharpness / here.sharpness) ** abs(shift)
     # Once the rows are separated, new rows hardly move a head. It must come down the path again.
     if above := [choice for choice in separated if choice.penalty > _STEP * penalty]:
-        return Choice(penalty, sharpness, above[0].parameters, tuple(c.penalty for c in above))
+        path = tuple(choice.penalty for choice in above)
+        return Choice(penalty, sharpness, above[0].parameters, score, path)
     start = here.parameters + abs(shift) * (beside.parameters - here.parameters)
-    return Choice(penalty, sharpness, start)
+    return Choice(penalty, sharpness, start, score)
 
 
 def _lowest(scores: Mapping[int, float]) -> tuple[int, float, float]:

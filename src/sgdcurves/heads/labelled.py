@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sgdcurves import checks
@@ -11,9 +12,9 @@ from sgdcurves.errors import InputError
 from sgdcurves.heads.chunks import Indices, chunks
 from sgdcurves.heads.files.stored import decoded
 from sgdcurves.progress import Progress
+from sgdcurves.tables import names
 
 MAX_MAGNITUDE = 1e30
-
 MAX_CLASSES = 25_000
 
 
@@ -42,10 +43,10 @@ def checked(x: Any, y: Any, prefix: str = "", progress: bool | None = None) -> L
         )
     if features.dtype.kind == "f":
         shown = Progress(f"Checking the {prefix}features", progress)
+        limit = np.float32(MAX_MAGNITUDE)
         for place, part in chunks(features, np.arange(len(features)), shown):
-            fine = np.abs(part) <= np.float32(MAX_MAGNITUDE)
-            if not fine.all():
-                row, column = np.argwhere(~fine)[0]
+            if not (-limit <= part.min() and part.max() <= limit):
+                row, column = np.argwhere(~(np.abs(part) <= limit))[0]
                 value = "NaN" if np.isnan(part[row, column]) else f"{part[row, column]:g}"
                 raise InputError(
                     f"row {place.start + row} of the {prefix}features (counted from 0) has {value} "
@@ -70,6 +71,40 @@ def chosen_classes(present: NDArray[Any], wanted: Any) -> NDArray[Any]:
                 f"keep_classes names {checks.shown(label)}, but the labels are {known}"
             )
     return present[sorted({places[label] for label in wanted})]
+
+
+def by_name(x: Any, columns: list[Any], name: str) -> Any:
+    """These columns of a DataFrame, in this order. Rows without names stay as they are."""
+    own = column_names(x)
+    if not columns or not own or own == columns:
+        return x
+    if missing := sorted({*columns} - {*own}, key=str):
+        if own == list(range(len(own))) or columns == list(range(len(columns))):
+            return x  # pandas' own numbers name nothing
+        raise InputError(
+            f"the {name} lack the columns {names.listed(missing)} of the training features; "
+            "name them alike, or pass an array with the columns in the same order"
+        )
+    if len(set(own)) < len(own) or len(set(columns)) < len(columns):
+        raise InputError(f"a column's name occurs twice, so the {name} cannot be matched by name")
+    return x[columns]
+
+
+def column_names(x: Any) -> list[Any]:
+    """A DataFrame's, if they are text or numbers."""
+    columns = list(getattr(x, "columns", ()))
+    return columns if all(isinstance(name, str | int | float) for name in columns) else []
+
+
+def numbered(groups: Any, rows: int) -> Indices:
+    """The user's names of groups as numbers from 0. A row without one is a group of its own."""
+    given = np.asarray(groups, dtype=object)
+    if given.shape != (rows,):
+        raise InputError(f"groups has the shape {given.shape}; give {rows:,}, one for each row")
+    numbers = pd.factorize(given)[0]
+    alone = (numbers < 0) | (given.astype(str) == "")
+    numbers[alone] = numbers.max() + 1 + np.arange(alone.sum())
+    return np.unique(numbers, return_inverse=True)[1]
 
 
 def _table(x: Any, name: str) -> NDArray[Any]:
@@ -135,34 +170,48 @@ class Split(NamedTuple):
 def split_rows(
     x: Any, y: Any, test: Any, keep_classes: Any, rng: np.random.Generator, progress: bool | None
 ) -> Split:
-    """`test` is a share of the rows, or a pair (x, y). Nothing is copied."""
-    given = checked(x, y, progress=progress)
-    own_test = _own_test_rows(test, given, progress) if isinstance(test, tuple | list) else None
+    """`test` is a share of the rows, drawn plainly at random, or a pair (x, y)."""
+    split = kept_rows(x, y, test, keep_classes, progress)
+    if split.test_rows.size:
+        return split
+    held_out = max(1, round(checked_share(test) * split.train_rows.size))
+    shuffled = rng.permutation(split.train_rows)
+    check_classes(split.classes, split.train.y[shuffled[held_out:]], "the training rows")
+    return split._replace(
+        train_rows=np.sort(shuffled[held_out:]), test_rows=np.sort(shuffled[:held_out])
+    )
+
+
+def kept_rows(x: Any, y: Any, test: Any, keep_classes: Any, progress: bool | None) -> Split:
+    """The rows of the chosen classes. None is a test row unless `test` is a pair (x, y)."""
+    given, own_test = checked(x, y, progress=progress), None
+    if isinstance(test, tuple | list):
+        own_test = _own_test_rows(test, given, column_names(x), progress)
     classes = np.unique(given.y if own_test is None else np.concatenate([given.y, own_test.y]))
     if keep_classes is not None:
         classes = chosen_classes(classes, keep_classes)
     train_rows = np.flatnonzero(np.isin(given.y, classes))
     check_classes(classes, given.y[train_rows], "the labels")
     if own_test is None:
-        train_rows, test_rows = _split(train_rows, test, rng)
-        check_classes(classes, given.y[train_rows], "the training rows")
-    else:
-        test_rows = np.flatnonzero(np.isin(own_test.y, classes))
-        if test_rows.size == 0:
-            raise InputError("no test row has a label in keep_classes; give test as a share")
-        if not np.isin(own_test.y[test_rows], given.y).any():
-            raise InputError(
-                f"no test label ({checks.shown(np.unique(own_test.y).tolist())}) is among the "
-                f"training labels ({checks.shown(np.unique(given.y).tolist())}); spell both alike, "
-                "or give test as a share"
-            )
-    return Split(given, train_rows, own_test or given, test_rows, classes)
+        return Split(given, train_rows, given, train_rows[:0], classes)
+    test_rows = np.flatnonzero(np.isin(own_test.y, classes))
+    if test_rows.size == 0:
+        raise InputError("no test row has a label in keep_classes; give test as a share")
+    if not np.isin(own_test.y[test_rows], given.y).any():
+        raise InputError(
+            f"no test label ({checks.shown(np.unique(own_test.y).tolist())}) is among the "
+            f"training labels ({checks.shown(np.unique(given.y).tolist())}); spell both alike, "
+            "or give test as a share"
+        )
+    return Split(given, train_rows, own_test, test_rows, classes)
 
 
-def _own_test_rows(test: Any, train: Labelled, progress: bool | None) -> Labelled:
+def _own_test_rows(
+    test: Any, train: Labelled, columns: list[Any], progress: bool | None
+) -> Labelled:
     if len(test) != 2:
         raise InputError("test must be a share, such as 0.1, or a pair (x, y)")
-    held_out = checked(test[0], test[1], "test ", progress)
+    held_out = checked(by_name(test[0], columns, "test features"), test[1], "test ", progress)
     if held_out.x.shape[1] != train.x.shape[1]:
         raise InputError(
             f"the test features have {held_out.x.shape[1]} columns, but the training features "
@@ -185,9 +234,8 @@ def check_classes(classes: NDArray[Any], labels: NDArray[Any], where: str) -> No
         )
 
 
-def _split(rows: Indices, share: Any, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    share = checks.number("test", share, positive=True)
+def checked_share(test: Any) -> float:
+    share = checks.number("test", test, positive=True)
     if share >= 1:
         raise InputError(f"test is the share of the rows to hold out: below 1, not {share:g}")
-    held_out, shuffled = max(1, round(share * rows.size)), rng.permutation(rows)
-    return np.sort(shuffled[held_out:]), np.sort(shuffled[:held_out])
+    return share

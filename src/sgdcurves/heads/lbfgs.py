@@ -5,6 +5,7 @@ This is whitening as a means: it changes how soon the optimum is found, and not 
 
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -18,8 +19,10 @@ _MOST_STEPS, _MOST_TRIES = 1000, 12
 _STEPS_PER_CURVATURE = 10
 _NEGLIGIBLE_LOSS = 1e-4  # of the blind loss; without it, separable rows would never be done
 
-_AXES, _SAMPLE = 48, 1500
+_AXES, _SAMPLE, _SAMPLE_IF_RARE = 48, 1500, 700
 _MOST_COUPLED_CLASSES = 200
+
+_FEWEST_CONTROLS, _CONTROLS_PER_CASE = 800, 4
 
 
 class Curvature:
@@ -97,16 +100,19 @@ class LBFGS:
         converged: Whether the last `minimise` ended before its limit of steps.
     """
 
+    _loss: float
+    _gradient: Floats
+
     def __init__(self, parts: Sequence[Rows], curvature: Curvature, start: Floats) -> None:
-        self._parts, self._curvature, self.parameters = parts, curvature, start
+        self._curvature, self.parameters = curvature, start
         self._weight = sum(float(part.weights.sum()) for part in parts)
         memory = int(np.clip(_BYTES_OF_MEMORY / (2 * start.nbytes), 3, _MEMORY))
         # Steps, and the changes of the gradient along them, without the penalty's part.
         self._history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
-        self._loss, self._gradient = self._evaluate(start)
         shares = sum(np.bincount(part.labels, part.weights, len(start)) for part in parts)
         self._blind_loss = float(special.entr(shares / self._weight).sum() * self._weight)
         self.converged = True
+        self._use(parts)
 
     @property
     def unexplained(self) -> float:
@@ -150,6 +156,10 @@ class LBFGS:
         self.converged = False
         return self.parameters
 
+    def _use(self, parts: Sequence[Rows]) -> None:
+        self._parts = parts
+        self._loss, self._gradient = self._evaluate(self.parameters)
+
     def _evaluate(self, parameters: Floats) -> tuple[float, Floats]:
         losses, gradients = zip(
             *(loss_and_gradient(p, parameters) for p in self._parts), strict=True
@@ -172,11 +182,57 @@ class LBFGS:
         return result
 
 
+class CaseControl(LBFGS):
+    """Where one class has nearly all the rows, most of them are easy and add almost nothing.
+
+    Each penalty is minimised on the rare rows and a weighted sample of the rest, which favours
+    those that the last head found hard (local case-control sampling; Fithian and Hastie, 2014).
+    """
+
+    def __init__(self, parts: Sequence[Rows], curvature: Curvature, start: Floats) -> None:
+        self._whole = parts
+        sizes = sum(np.bincount(part.labels, minlength=len(start)) for part in parts)
+        self._common, self._controls = int(np.argmax(sizes)), _controls(sizes)
+        super().__init__(parts, curvature, start)
+        self._sampled_at = start
+
+    @staticmethod
+    def pays(labels: Indices) -> bool:
+        return _controls(np.bincount(labels)) < len(labels) / 4
+
+    def minimise(self, penalty: float, tolerance: float) -> Floats:
+        if self._sampled_at is not self.parameters:
+            self._use(self._whole)
+        return super().minimise(penalty, tolerance)
+
+    def finish(self, penalty: float, tolerance: float) -> Floats:
+        """Go on with all the rows, to their own optimum."""
+        super()._use(self._whole)
+        return super().minimise(penalty, tolerance)
+
+    def _use(self, parts: Sequence[Rows]) -> None:
+        blocks = (block for part in parts for _, block in part.blocks())
+        hard = np.concatenate([1 - probabilities(b, self.parameters)[self._common] for b in blocks])
+        rare = np.concatenate([part.labels != self._common for part in parts])
+        hard = np.sqrt(hard + 1e-6) * ~rare
+        chances = np.minimum(rare + self._controls * hard / hard.sum(), 1)
+        chances[np.random.default_rng(0).random(len(chances)) >= chances] = 0
+        pieces = np.split(chances, np.cumsum([len(part) for part in parts])[:-1])
+        super()._use(
+            [part.sampled(own) for part, own in zip(parts, pieces, strict=True) if own.any()]
+        )
+
+
+def _controls(sizes: Any) -> int:
+    return max(_FEWEST_CONTROLS, _CONTROLS_PER_CASE * int(sizes.sum() - sizes.max()))
+
+
 def _sample(rows: Rows) -> tuple[Indices, Floats]:
     """Some rows, and the weight that each stands for. Rare classes get more than their share."""
     sizes = np.bincount(rows.labels)[rows.labels]
-    chances = np.minimum(1, _SAMPLE * sizes**-0.5 / np.sum(sizes**-0.5))
-    if len(rows) <= _SAMPLE:
+    count = _SAMPLE_IF_RARE if CaseControl.pays(rows.labels) else _SAMPLE
+    chances = np.minimum(1, count * sizes**-0.5 / np.sum(sizes**-0.5))
+    if len(rows) <= count:
         chances[:] = 1
     chosen = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances)
     return chosen, rows.weights[chosen] / chances[chosen] + 1e-12

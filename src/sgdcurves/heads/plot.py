@@ -1,4 +1,4 @@
-"""A probe: its error against labelled rows, by class, and its commonest confusions."""
+"""A probe: its error against labelled rows, by class, its confusions and its calibration."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sgdcurves.heads.probe import MOST_CLASSES_SHOWN, Probe, shown_label
+from sgdcurves.heads.probe import Probe
+from sgdcurves.heads.report import MOST_CLASSES_SHOWN, shown_label
 from sgdcurves.style import COLOURS, literal, own_axes, panels
 
 _FARTHEST_DRAWN = 16
@@ -15,22 +16,10 @@ _PERCENT = "{x:g}%"
 
 
 def plot_probe(probe: Probe, axes: Any = None) -> Figure:
-    figure, (curve, classes, confusions) = panels(3) if axes is None else own_axes(axes, 3)
-    _curve(curve, probe)
-    tested = [entry for entry in probe.classes if entry.error]
-    worst = tested[:MOST_CLASSES_SHOWN]
-    value, low, high = 100 * np.array([entry.error for entry in worst]).T
-    _bars(classes, [shown_label(e.label) for e in worst], value, [value - low, high - value])
-    classes.xaxis.set_major_formatter(_PERCENT)
-    classes.set_xlabel("test error")
-    some = "" if len(worst) == len(tested) else f", the worst of {len(tested):,}"
-    classes.set_title(f"By class{some}", fontsize=10)
-    commonest = probe.confusions[:MOST_CLASSES_SHOWN]
-    names = [f"{shown_label(e.label)} → {shown_label(e.predicted)}" for e in commonest]
-    _bars(confusions, names, [entry.test_rows for entry in commonest], None)
-    confusions.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
-    confusions.set_xlabel("test rows")
-    confusions.set_title("Label → prediction" if names else "No mistakes", fontsize=10)
+    """Given only three axes, it leaves out the calibration."""
+    figure, targets = panels(4) if axes is None else own_axes(axes, 3 + (np.size(axes) != 3))
+    for ax, draw in zip(targets, (_curve, _classes, _confusions, _calibration), strict=False):
+        draw(ax, probe)
     return figure
 
 
@@ -48,7 +37,7 @@ def _curve(ax: Axes, probe: Probe) -> None:
         label="measured",
     )
     if probe._scaling is not None:
-        more = np.geomspace(rows[-1], _FARTHEST_DRAWN * rows[-1], 25)
+        more = probe.train_rows * np.geomspace(1, _FARTHEST_DRAWN, 25)
         value, low, high = 100 * np.array([probe.forecast(count) for count in more]).T
         ax.plot(more, value, "--", color=COLOURS[1], label="forecast")
         ax.fill_between(more, low, high, color=COLOURS[1], alpha=0.2, linewidth=0)
@@ -61,6 +50,40 @@ def _curve(ax: Axes, probe: Probe) -> None:
     ax.yaxis.set_major_formatter(_PERCENT)
     ax.set_title("What more labels would give", fontsize=10)
     ax.legend(frameon=False, fontsize=8)
+
+
+def _classes(ax: Axes, probe: Probe) -> None:
+    tested = [entry for entry in probe.classes if entry.error]
+    worst = tested[:MOST_CLASSES_SHOWN]
+    value, low, high = 100 * np.array([entry.error for entry in worst]).T
+    _bars(ax, [shown_label(e.label) for e in worst], value, [value - low, high - value])
+    ax.xaxis.set_major_formatter(_PERCENT)
+    ax.set_xlabel("test error")
+    some = "" if len(worst) == len(tested) else f", the worst of {len(tested):,}"
+    ax.set_title(f"By class{some}", fontsize=10)
+
+
+def _confusions(ax: Axes, probe: Probe) -> None:
+    commonest = probe.confusions[:MOST_CLASSES_SHOWN]
+    names = [f"{shown_label(e.label)} → {shown_label(e.predicted)}" for e in commonest]
+    _bars(ax, names, [entry.test_rows for entry in commonest], None)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
+    ax.set_xlabel("test rows")
+    ax.set_title("Label → prediction" if names else "No mistakes", fontsize=10)
+
+
+def _calibration(ax: Axes, probe: Probe) -> None:
+    names = "probability", "accuracy", "low", "high"
+    said, right, low, high = (100 * probe.calibration[name].to_numpy() for name in names)
+    start = 10 * (min(said.min(), low.min(), 89) // 10)
+    ax.plot([start, 100], [start, 100], color="0.4", ls=":", lw=1, label="calibrated")
+    spans = [right - low, high - right]
+    ax.errorbar(said, right, spans, fmt="o-", ms=4, lw=1, color=COLOURS[0], label="measured")
+    ax.set(xlabel="probability of the predicted label", ylabel="share that is right")
+    ax.xaxis.set_major_formatter(_PERCENT)
+    ax.yaxis.set_major_formatter(_PERCENT)
+    ax.set_title("Calibration", fontsize=10)
+    ax.legend(frameon=False, fontsize=8, loc="lower right")
 
 
 def _bars(ax: Axes, names: list[str], values: Any, spans: Any) -> None:

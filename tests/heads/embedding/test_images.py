@@ -8,11 +8,13 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from feature_files import extra, idx_bytes
 
 import sgdcurves as sg
-from sgdcurves.heads.embedding import examples, run
+from sgdcurves.cli.output import locked
+from sgdcurves.heads.embedding import examples, journal, run
 from sgdcurves.heads.embedding.encoders import ImageEncoder
 from sgdcurves.heads.embedding.images import find_images
 from sgdcurves.heads.files.readers import read_parts
@@ -26,6 +28,7 @@ class MeanColour:
     """An encoder whose features show which image made them."""
 
     device, pooling, probe = "cpu", "cls", np.ones(3, np.float32)
+    recipe = {"model": "mean colour", "pooling": pooling}  # noqa: RUF012
 
     def __init__(self):
         self.seen, self.stop_after = 0, None
@@ -39,7 +42,6 @@ class MeanColour:
 
 @pytest.fixture(scope="module")
 def pillow():
-    extra("filelock")
     return extra("PIL.Image")
 
 
@@ -172,8 +174,8 @@ def test_finished_features_are_replaced_only_when_asked_and_only_whole(command, 
 
 def test_two_runs_cannot_share_a_folder(command, encoder, photos):
     interrupted(command, encoder, photos)
-    with extra("filelock").FileLock("features/features.unfinished/lock"):
-        assert "another run is writing" in command("embed", photos).err
+    with locked(Path("features/features.npz")):
+        assert "another command is writing" in command("embed", photos).err
 
 
 @pytest.mark.parametrize(
@@ -224,6 +226,48 @@ def test_images_are_decoded_as_a_viewer_shows_them(pillow, tmp_path):
     assert decoded(pillow.new("CMYK", (4, 2)), "turned.jpg", exif=turned).size == (2, 4)
     with pytest.raises(examples.UnreadableError, match="over 100 times"):
         decoded(pillow.new("L", (1, 500)), "strip.png")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "white"),
+    [
+        *(("png", np.uint16, white) for white in (255, 4095, 65_535)),
+        *(("tif", np.int32, white) for white in (255, 65_535, 2**31 - 1)),
+        *(("tif", np.float32, white) for white in (1, 255, 1e9)),
+    ],
+)
+def test_deep_images_keep_their_shades(pillow, tmp_path, name, kind, white):
+    ramp = np.arange(256).reshape(16, 16)
+    for label, shades in ("dark", ramp // 16), ("light", ramp):
+        (tmp_path / label).mkdir()
+        pillow.fromarray((shades * white / 255).astype(kind)).save(tmp_path / label / f"a.{name}")
+    images = find_images([tmp_path])
+    for number, shades in enumerate([ramp // 16, ramp]):
+        np.testing.assert_allclose(np.asarray(images.read(number))[..., 1], shades, atol=1)
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_drawing_on_a_clear_ground_stays_visible(pillow, tmp_path, ink, mode):
+    pixels = np.full((4, 4, 4), ink, np.uint8)
+    pixels[..., 3] = 255 * np.eye(4)
+    pillow.fromarray(pixels).convert(mode).save(tmp_path / "a.png")
+    found = np.asarray(examples.from_file(tmp_path / "a.png"))[..., 0]
+    np.testing.assert_allclose(found, np.where(np.eye(4), ink, 255 - ink), atol=1)
+
+
+def test_file_names_reach_tables_whole_and_the_terminal_escaped(
+    command, encoder, photos, monkeypatch
+):
+    monkeypatch.setattr("sgdcurves.heads.command._write_report", lambda *_: None)
+    (photos / "0/\x1b[2J.png").write_bytes(b"")
+    done = command("embed", photos)
+    assert r"Skipped 0/\x1b[2J.png" in done.out
+    assert "\x1b" not in done.out + done.err
+    assert command("probe", "features").status == 0
+    table = pd.read_csv("results/doubtful.csv")
+    assert sorted(table.file) == sorted(f"{shade % 3}/{shade:02}.PNG" for shade in SHADES)
+    assert table.label.tolist() == [int(name[0]) for name in table.file]
 
 
 @pytest.fixture(scope="module")
@@ -298,14 +342,16 @@ def test_a_patch_is_not_taken_for_a_cls_token(transformers, tiny, pillow):
 
 
 def test_no_row_is_mapped_when_the_journal_is_removed(command, encoder, photos, monkeypatch):
-    mapped, rows, alive = [], run.Journal.rows, []
+    mapped, rows, alive = [], journal.Journal.rows, []
 
     def watched(self):
         mapped.append(weakref.ref(array := rows(self)))
         return array
 
-    monkeypatch.setattr(run.Journal, "rows", watched)
-    monkeypatch.setattr(run.shutil, "rmtree", lambda *_, **__: alive.extend(m() for m in mapped))
+    monkeypatch.setattr(journal.Journal, "rows", watched)
+    monkeypatch.setattr(
+        journal.shutil, "rmtree", lambda *_, **__: alive.extend(m() for m in mapped)
+    )
     assert command("embed", photos).status == 0
     assert alive == [None]
 

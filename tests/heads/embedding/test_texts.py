@@ -1,26 +1,30 @@
 """`sgdcurves embed` on texts: small untrained models against pooling by hand, and a real one."""
 
+import itertools
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from feature_files import extra
+from feature_files import extra, read_rows
 
 import sgdcurves as sg
 from sgdcurves.heads.embedding.encoders import TextEncoder
 from sgdcurves.heads.embedding.run import TEXT_MODEL
-from sgdcurves.heads.files.readers import read_parts, read_rows
+from sgdcurves.heads.files.columns import Picks
+from sgdcurves.heads.files.readers import every_part, read_parts
 
 TEXTS = ["b c a b c", "a", "c c", "", "a b c"]
 BY_HAND = {
-    "cls_token": lambda states: states[0],
-    "mean_tokens": lambda states: states.mean(0),
-    "max_tokens": lambda states: states.max(0),
-    "lasttoken": lambda states: states[-1],
-    "mean_sqrt_len_tokens": lambda states: states.sum(0) / len(states) ** 0.5,
-    "weightedmean_tokens": lambda states: np.average(states, 0, np.arange(len(states)) + 1),
+    "cls": lambda states: states[0],
+    "mean": lambda states: states.mean(0),
+    "max": lambda states: states.max(0),
+    "last": lambda states: states[-1],
+    "root-mean": lambda states: states.sum(0) / len(states) ** 0.5,
+    "weighted-mean": lambda states: np.average(states, 0, np.arange(len(states)) + 1),
 }
 
 
@@ -44,23 +48,23 @@ def bert(tmp_path):
 
 
 def add_modules(folder, **modules):
-    listed = [{"type": f"sentence_transformers.models.{kind}", "path": kind} for kind in modules]
-    (folder / "modules.json").write_text(json.dumps(listed))
+    listed = [{"name": "0", "type": "sentence_transformers.models.Transformer", "path": ""}]
     for kind, settings in modules.items():
+        listed.append({"name": kind, "type": f"sentence_transformers.models.{kind}", "path": kind})
         (folder / kind).mkdir()
         (folder / kind / "config.json").write_text(json.dumps(settings))
+    (folder / "modules.json").write_text(json.dumps(listed))
 
 
 def encode(folder, texts):
     return TextEncoder(str(folder), "auto", "cpu", 1, 2, None)(texts)
 
 
-@pytest.mark.parametrize("mode", BY_HAND)
-def test_a_model_gets_its_own_pooling(bert, mode):
+def test_each_pooling_is_the_one_that_it_names(bert):
     folder, states = bert
-    add_modules(folder, Pooling={f"pooling_mode_{name}": name == mode for name in BY_HAND})
-    expected = [BY_HAND[mode](states(text)) for text in TEXTS]
-    np.testing.assert_allclose(encode(folder, TEXTS), expected, atol=1e-5)
+    for name, pool in BY_HAND.items():
+        found = TextEncoder(str(folder), name, "cpu", 1, 2, None)(TEXTS)
+        np.testing.assert_allclose(found, [pool(states(text)) for text in TEXTS], atol=1e-5)
 
 
 def test_and_its_own_layers_prompt_and_limit(bert):
@@ -68,7 +72,9 @@ def test_and_its_own_layers_prompt_and_limit(bert):
 
     (folder, states), weight = bert, np.linspace(-1, 1, 24, dtype=np.float32).reshape(3, 8)
     dense = {"activation_function": "torch.nn.modules.activation.Tanh"}
-    add_modules(folder, Pooling={"pooling_mode": "cls"}, Dense=dense, Normalize={})
+    dense |= {"in_features": 8, "out_features": 3}
+    pooling = {"embedding_dimension": 8, "pooling_mode": "cls"}
+    add_modules(folder, Pooling=pooling, Dense=dense, Normalize={})
     save_file(
         {"linear.weight": weight, "linear.bias": weight[0, :3]}, folder / "Dense/model.safetensors"
     )
@@ -79,10 +85,86 @@ def test_and_its_own_layers_prompt_and_limit(bert):
     np.testing.assert_allclose(encode(folder, TEXTS)[0], row / np.linalg.norm(row), atol=1e-5)
 
 
-def test_a_step_that_is_not_known_is_refused(bert):
-    add_modules(bert[0], LSTM={})
-    with pytest.raises(sg.InputError, match="a step of the kind LSTM"):
+def test_a_model_that_lacks_weights_is_refused(bert):
+    config = bert[0] / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 2}))
+    with pytest.raises(sg.InputError, match="no trained weights"):
         encode(bert[0], TEXTS)
+
+
+@pytest.mark.parametrize(
+    "lost", ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json", None]
+)
+def test_offline_a_file_that_is_not_cached_is_refused(bert, tmp_path, monkeypatch, lost):
+    folder, states = bert
+    add_modules(folder, Pooling={"embedding_dimension": 8, "pooling_mode": "cls"})
+    (folder / "Pooling").rename(folder / "1_Pooling")
+    modules = folder / "modules.json"
+    modules.write_text(modules.read_text().replace('"path": "Pooling"', '"path": "1_Pooling"'))
+    for name in "sentence_bert_config.json", "config_sentence_transformers.json":
+        (folder / name).write_text("{}")
+    cached, commit = tmp_path / "hub" / "models--some--model", "1" * 40
+    snapshot = shutil.copytree(folder, cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    constants = extra("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    if lost is None:
+        encoder = TextEncoder("some/model", "auto", "cpu", 1, 2, None)
+        np.testing.assert_allclose(encoder(["a"])[0], states("a")[0], atol=1e-5)
+        assert encoder.recipe["revision"] == commit
+        return
+    (snapshot / lost).unlink()
+    with pytest.raises(sg.InputError, match="with a connection"):
+        encode("some/model", TEXTS)
+
+
+def test_parts_mean_what_they_do_in_a_feature_file(command, bert):
+    def parts_of(*arguments):
+        done = command("embed", *arguments, "--model", bert[0], "--overwrite")
+        assert done.status == 0, done.err
+        parts = every_part(Path("features"), Picks(labelled=False, details=True))
+        return {part.name: part.details["text"].tolist() for part in parts}
+
+    table = pd.DataFrame({"text": [*"abcd"], "label": [*"ppqq"]})
+    expected = {"train": ["b", "d"], "test": ["c"], "validation": ["a"]}
+    table.assign(split=["val", "train", "test", "train"]).to_csv("all.csv", index=False)
+    assert parts_of("all.csv") == expected
+    for name, rows in ("val", [0]), ("train", [1, 3]), ("test", [2]):
+        table.loc[rows].to_csv(f"{name}.csv", index=False)
+    assert parts_of("val.csv", "train.csv", "test.csv") == expected
+    parts_of("train.csv", "val.csv")
+    assert [y.tolist() for _, y in read_parts("features")] == [["p", "q"], ["p"]]
+
+
+def test_predict_embeds_with_the_heads_own_recipe(command, bert, monkeypatch):
+    def told(*arguments):
+        done = command("predict", "results", *arguments, "--json", "--probabilities")
+        assert done.status == 0, done.err
+        return json.loads(done.out)
+
+    monkeypatch.setattr("sgdcurves.heads.command._write_report", lambda *_: None)
+    texts = [" ".join(words) for words in itertools.product("abc", repeat=3)]
+    table = pd.DataFrame({"id": [f"T{i}" for i in range(27)], "text": texts})
+    table.assign(label=[text[0] for text in texts]).to_csv("all.csv", index=False)
+    table.to_csv("new.csv", index=False)
+    flags = "--model", bert[0], "--pooling", "max", "--prefix", "c "
+    assert command("embed", "all.csv", *flags).status == command("probe", "features").status == 0
+    doubtful = pd.read_csv("results/doubtful.csv")
+    assert doubtful.text.tolist() == table.text[doubtful.row].tolist()
+    whole, new = told("features"), told("new.csv")
+    assert (new["ids"], new["scores"]) == (table.id.tolist(), {})
+    assert new["classes"]["a"] == pytest.approx(whole["classes"]["a"], abs=1e-5)
+    assert told("all.csv")["scores"]["train"]["error"] == whole["scores"]["train"]["error"]
+
+    assert command("embed", "all.csv", *flags, "--limit", 6, "--out", "few").status == 0
+    few = told("few")
+    assert few["ids"] == [f"T{row}" for row in few["rows"]] != table.id[:6].tolist()
+    moved = bert[0].rename("moved")
+    assert told("new.csv", "--model", moved)["labels"] == new["labels"]
+    (moved / "vocab.txt").write_text((moved / "vocab.txt").read_text().replace("a\nb", "b\na"))
+    assert command("predict", "results", "new.csv", "--model", moved).status == 2
 
 
 def test_tables_and_lines_keep_their_order_and_labels(command, bert):
@@ -105,7 +187,8 @@ def test_tables_and_lines_keep_their_order_and_labels(command, bert):
     assert (refused.status, "needs labels" in refused.err) == (2, True)
 
 
-def test_from_sentences_to_a_head_that_labels_new_ones(command):
+def test_from_sentences_to_a_head_that_labels_new_ones(command, monkeypatch):
+    monkeypatch.setattr("sgdcurves.heads.command._write_report", lambda *_: None)
     try:
         extra("transformers").AutoConfig.from_pretrained(TEXT_MODEL)
     except OSError as error:
@@ -114,7 +197,9 @@ def test_from_sentences_to_a_head_that_labels_new_ones(command):
     lines = [f"I saw a {one}.,{label}\n" for label, some in things.items() for one in some.split()]
     Path("seen.csv").write_text("".join(["sentence,label\n", *lines]))
     Path("new.txt").write_text("A goat was grazing.\nThe taxi stopped.\n")
-    for line in "embed seen.csv", "probe features", "embed new.txt --out new":
-        assert command(*line.split()).status == 0
-    assert json.loads(command("predict", "results", "new", "--json").out)["labels"] == list(things)
-    assert np.linalg.norm(read_rows("new"), axis=1) == pytest.approx(1)
+    assert command("embed", "seen.csv").status == command("probe", "features").status == 0
+    told = json.loads(command("predict", "results", "new.txt", "--json").out)
+    assert told["labels"] == list(things)
+    theirs = extra("sentence_transformers").SentenceTransformer(TEXT_MODEL)
+    expected = theirs.encode([line.partition(",")[0] for line in lines])
+    np.testing.assert_allclose(read_rows("features"), expected, atol=1e-5)

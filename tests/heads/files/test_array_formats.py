@@ -92,9 +92,13 @@ def test_objects_beside_the_features_do_no_harm(tmp_path):
     assert not trap.path.exists()
 
 
-def test_a_flipped_bit_fails_the_checksum_of_an_npz(tmp_path):
-    path = written(tmp_path, "plain.npz")
-    path.write_bytes(path.read_bytes().replace(X.tobytes(), (-X).tobytes()))
+@pytest.mark.parametrize("mapped_from", [256, 2**26], ids=["mapped", "read"])
+def test_a_flipped_bit_fails_the_checksum_of_an_npz(tmp_path, monkeypatch, mapped_from):
+    monkeypatch.setattr("sgdcurves.heads.files.stored.MAPPED_FROM_BYTES", mapped_from)
+    x = np.tile(X, (20, 1))  # more than zipfile reads with the header
+    x[-1] = 1234
+    path = written(tmp_path, "plain.npz", x, np.tile(Y, 20))
+    path.write_bytes(path.read_bytes().replace(x[-1].tobytes(), (-x[-1]).tobytes()))
     assert_refused(path, "damaged")
 
 

@@ -147,12 +147,52 @@ def test_a_column_that_divides_the_rows(tmp_path, csv, marks):
             assert_parts(path)
 
 
-@pytest.mark.parametrize("mark", [-1, np.nan])
+@pytest.mark.parametrize("mark", [-1, -100, np.nan])
 @pytest.mark.parametrize("name", ["plain.npz", "table.csv", "columns.parquet"])
 def test_unlabelled_rows_are_left_out(tmp_path, name, mark):
     path = written(tmp_path, name, X, np.where(np.arange(24) < 20, Y, mark))
+    if mark < 0:
+        assert_refused(path, f"4 of the train rows .* label {mark}; .* keep, .* clean")
+        assert_reads(path, X, [*Y[:20], *[mark] * 4], ambiguous_labels="keep")
     with pytest.warns(UserWarning, match="4 of the 24 train rows .* unlabelled"):
-        assert_reads(path, X[:20], Y[:20])
+        assert_reads(path, X[:20], Y[:20], ambiguous_labels="clean" if mark < 0 else "refuse")
+
+
+@pytest.mark.parametrize("mark", [-1, -100])
+def test_a_whole_part_of_marks_is_unlabelled(tmp_path, mark):
+    np.savez(tmp_path / "a.npz", x=X, y=Y, x_test=X, y_test=0 * Y + mark)
+    with pytest.warns(UserWarning, match="test rows .* are unlabelled"):
+        assert read_parts(tmp_path / "a.npz")[1] is None
+
+
+@pytest.mark.parametrize("other", ["Big Cat", "big\xa0cat", "big  cat", "big\u2009cat"])
+def test_labels_that_differ_only_in_case_or_spaces(tmp_path, csv, other):
+    labels = np.where(Y > 0, "dog", "big cat").astype("U9")
+    mixed = np.where(np.arange(24) == Y.argmin(), other, labels)
+    for path in csv(frame(X, mixed)), written(tmp_path, "plain.npz", X, mixed):
+        assert_refused(path, "differ only in letter case or in their spaces; .* keep, .* clean")
+        assert_reads(path, X, mixed, ambiguous_labels="keep")
+        assert_reads(path, X, labels, ambiguous_labels="clean")
+
+
+@pytest.mark.parametrize("values", [[2, 0, 1], [0.5, 9.75, -3.0]])
+def test_a_column_that_maps_one_to_one_to_the_labels(csv, values):
+    table = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(c=np.array(values)[Y], label=WORDS)
+    assert_refused(csv(table), r"'c' .* one to one .* --x '!c', or add --x \+c")
+    assert_reads(csv(table), X[:, :2], WORDS, x="!c")
+    assert_reads(csv(table), table.iloc[:, :3], WORDS, x="+c")
+
+
+def test_a_column_that_may_be_a_feature_is_asked_about(csv):
+    table = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(label=Y)
+    path = csv(table.assign(sex=["f", "m"] * 12))
+    assert_refused(path, "if 'sex' .* is a feature; .* --x '!sex', .*get_dummies")
+    assert_reads(path, X[:, :2], x="!sex")
+    for name in "heat_index", "passenger_class":
+        path = csv(table.assign(**{name: (values := np.arange(24) * 7 % 10)}))
+        assert_refused(path, rf"--x '!{name}', or use it with --x \+{name}")
+        assert_reads(path, np.c_[X[:, :2], values], x=f"+{name}")
+    assert_reads(csv(table.assign(heat_index=X[:, 2])), X[:, :3])
 
 
 def test_minus_one_may_be_a_class(tmp_path):

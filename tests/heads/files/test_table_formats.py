@@ -73,8 +73,7 @@ def test_a_stray_number_beside_numbered_features_is_asked_about(save):
 
 def test_labels_without_a_usual_name(save):
     table = frame().drop(columns="label").assign(species=WORDS)
-    with pytest.warns(UserWarning, match="taken from the column 'species'"):
-        assert_reads(save(table), X, WORDS)
+    assert_refused(save(table), "among 'species'; pick the column with --y")
     path = save(table.assign(site=Y))
     assert_refused(path, "among 'species', 'site'; pick the column with --y")
     assert_reads(path, X, WORDS, x="f*", y="species")
@@ -151,8 +150,7 @@ def test_csv_returns_every_digit(scratch, x, marks, quoting):
 
 def test_tables_without_names(text, tmp_path):
     np.savetxt(tmp_path / "a.txt", np.c_[Y, X])
-    with pytest.warns(UserWarning, match="taken from the column '0'"):
-        assert_reads(tmp_path / "a.txt")
+    assert_reads(tmp_path / "a.txt", y="0")
     path = text(pd.DataFrame(np.c_[8 * X, Y].astype(int)).to_csv(index=False, header=False))
     assert_refused(path, "pick the column with --y")
     assert_reads(path, 8 * X, y="last")
@@ -202,9 +200,6 @@ def test_a_decimal_mark_that_first_shows_late(text):
 def test_labels_that_look_like_something_else(text):
     labels = np.array(["#tag", "none", "7"])[Y]
     assert_reads(text(frame(X, labels).iloc[:, ::-1].to_csv(index=False)), X[:, ::-1], labels)
-    labels = np.array(["cat", "Cat", "dog"])[Y]
-    with pytest.warns(UserWarning, match="'Cat', 'cat'.*letter case"):
-        assert_reads(text(frame(X, labels).to_csv(index=False)), X, labels)
 
 
 @given(x=TABLES, zero_based=st.booleans())

@@ -6,7 +6,9 @@ from pathlib import Path
 from sgdcurves.cli.flags import Count, OptionalCount, Words, reads_text
 from sgdcurves.cli.output import claim, print_json, print_notes, print_table
 from sgdcurves.heads.embedding.run import embed_files
+from sgdcurves.heads.files.columns import Picks
 from sgdcurves.heads.files.feature_file import FILE_NAME, UNFINISHED_NAME
+from sgdcurves.markup import for_terminal
 
 _MOST_SKIPPED_SHOWN = 10
 
@@ -29,6 +31,9 @@ def embed(
     out: Path = Path("features"),
     overwrite: bool = False,
     json: bool = False,
+    revision: str | None = None,
+    id: str | None = None,
+    groups: str | None = None,
 ) -> None:
     """Turn images or texts into a feature file, with a pretrained model.
 
@@ -52,16 +57,18 @@ def embed(
         out: The folder to write features.npz to.
         overwrite: Start again, and replace features that are there, finished or not.
         json: Print JSON in place of the table.
+        revision: The model's commit, tag or branch on the hub; by default, main.
+        id: The column of the texts' ids, where that is not plain. predict writes them.
+        groups: A column, such as the author, whose equal rows probe keeps on one side.
     """
-
     # An unfinished run beside a finished file had leave to replace it.
     claim(out, [FILE_NAME], overwrite or (out / UNFINISHED_NAME).exists())
     result = embed_files(
         paths,
         out,
+        Picks(x, y, id, groups),
         model=model,
-        x=x,
-        y=y,
+        revision=revision,
         prefix=prefix,
         keep_classes=keep_classes,
         limit=limit,
@@ -82,6 +89,8 @@ def embed(
     skipped = [f"Skipped {name}: {why}." for name, why in result.skipped.items()]
     if len(skipped) > _MOST_SKIPPED_SHOWN:
         skipped[_MOST_SKIPPED_SHOWN:] = [f"Skipped {len(skipped) - _MOST_SKIPPED_SHOWN:,} more."]
-    print_notes([*skipped, *result.notes])
+    spare = f"{result.spare_rows:,} more rows are for neither training nor testing, only predict."
+    print_notes([*skipped, *result.notes, *([spare] if result.spare_rows else [])])
     following = "probe" if result.classes else "predict HEAD"
-    print(f"Wrote {result.file}. Next: sgdcurves {following} {shlex.quote(str(result.file))}")
+    file = for_terminal(str(result.file))
+    print(f"Wrote {file}. Next: sgdcurves {following} {shlex.quote(file)}")

@@ -1,10 +1,10 @@
 """Pretrained Hugging Face models, as functions from images or texts to rows of features."""
 
 import contextlib
-import json
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,24 +13,27 @@ from sgdcurves.arrays import Array
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
 from sgdcurves.heads.embedding.examples import from_pixels
+from sgdcurves.heads.files.feature_file import FOLDER_REVISION
 from sgdcurves.tables import names
 
 IMAGE_POOLINGS = ("auto", "pooler", "cls", "mean")
-
-_CLS_WEIGHTS = ("cls_token", "class_embedding")
-
-_MOST_TOKENS = 8192
-
-# Ours, in the order in which several are joined; and the older and newer names in those files.
+# Our names, and those of sentence-transformers.
 TEXT_POOLINGS = {
-    "cls": ("cls_token", "cls"),
-    "max": ("max_tokens", "max"),
-    "mean": ("mean_tokens", "mean"),
-    "root-mean": ("mean_sqrt_len_tokens", "mean_sqrt_len_tokens"),
-    "weighted-mean": ("weightedmean_tokens", "weightedmean"),
-    "last": ("lasttoken", "lasttoken"),
+    "cls": "cls",
+    "max": "max",
+    "mean": "mean",
+    "root-mean": "mean_sqrt_len_tokens",
+    "weighted-mean": "weightedmean",
+    "last": "lasttoken",
 }
 
+_CLS_WEIGHTS = ("cls_token", "class_embedding")
+# sentence-transformers takes one of these that it cannot fetch for one that does not exist.
+_MODULES, _SETTINGS = (
+    "modules.json",
+    ("sentence_bert_config.json", "config_sentence_transformers.json"),
+)
+_MODEL_FILES = (".safetensors", ".bin", ".json", ".model", ".txt")
 _LONGEST_REASON = 200
 
 
@@ -38,14 +41,25 @@ class ImageEncoder:
     """Loads the model, and refuses one whose features would be random.
 
     Attributes:
-        pooling: pooler, cls or mean, with auto resolved.
+        recipe: The model, its revision, and the pooling with auto resolved.
         probe: The features of a fixed image, by which a later run knows the same encoder.
     """
 
-    def __init__(self, model: str, pooling: str, device: str, threads: int | None) -> None:
+    def __init__(
+        self,
+        model: str,
+        pooling: str,
+        device: str,
+        threads: int | None,
+        revision: str | None = None,
+    ) -> None:
         checks.choice("--pooling", pooling, IMAGE_POOLINGS)
         self._torch, self.device = torch_on(device, threads)
-        self._processor, network, untrained = load(model, "AutoImageProcessor", "vision")
+        with _loading(model, "vision") as transformers:
+            options = {"revision": revision, "trust_remote_code": False}
+            self._processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
+            network, untrained = _network(transformers.AutoModel, model, revision)
+            identity = _identity(model, revision, "config.json")
         # Of a model for images and text, such as CLIP, only the half that sees.
         self._network = getattr(network, "vision_model", network).eval().to(self.device)
         check_trained(model, untrained)
@@ -60,6 +74,7 @@ class ImageEncoder:
         # Without such a weight, the first token is only the top-left patch.
         has_cls = any(name.endswith(_CLS_WEIGHTS) for name, _ in self._network.named_parameters())
         self.pooling = _pooling(model, pooling, output, random_pooler, has_cls)
+        self.recipe = identity | {"pooling": self.pooling}
         self.probe = self._pooled(output)[0]
         if not np.allclose(self([image])[0], self.probe, rtol=1e-4, atol=1e-4):
             raise InputError(
@@ -100,10 +115,10 @@ def _pooling(model: str, wanted: str, output: Any, random_pooler: bool, has_cls:
 
 
 class TextEncoder:
-    """Loads the model with the pooling that its makers trained it for.
+    """A model as sentence-transformers loads it, with its own pooling, layers and prompt.
 
     Attributes:
-        pooling: The pooling, with auto resolved.
+        recipe: The model, its revision, and the pooling and the prefix that are in use.
         probe: The features of a fixed text, by which a later run knows the same encoder.
         most_tokens: Longer texts are cut.
         cut: How many have been.
@@ -117,145 +132,68 @@ class TextEncoder:
         threads: int | None,
         batch: int,
         prefix: str | None,
+        revision: str | None = None,
     ) -> None:
-        checks.choice("--pooling", pooling, ("auto", *TEXT_POOLINGS))
+        if not {*pooling.split("+")} <= TEXT_POOLINGS.keys():
+            checks.choice("--pooling", pooling, ("auto", *TEXT_POOLINGS))
         self._torch, self.device = torch_on(device, threads)
-        self._tokenizer, network, untrained = load(model, "AutoTokenizer", "text")
-        if network.config.is_encoder_decoder:
-            network = network.get_encoder()
-        self._network = getattr(network, "text_model", network).eval().to(self.device)
-        check_trained(model, [key for key in untrained if "decoder" not in key])
-        self._recipe, self._batch, self.cut = recipe_of(model), batch, 0
-        self._prefix = self._recipe.prefix if prefix is None else prefix
-        self.pooling = "+".join(self._recipe.poolings) if pooling == "auto" else pooling
-        if self._tokenizer.pad_token is None:
-            self._tokenizer.pad_token = self._tokenizer.eos_token
-        self._tokenizer.padding_side = "right"
-        positions = getattr(self._network.config, "max_position_embeddings", None) or _MOST_TOKENS
-        self.most_tokens = min(
-            self._recipe.most_tokens or self._tokenizer.model_max_length, positions
-        )
+        library = require("sentence_transformers", "embed", "embedding texts")
+        with _loading(model, "text"):
+            has_modules = _has_file(model, revision, _MODULES)
+            for name in _SETTINGS if has_modules else ():
+                _has_file(model, revision, name)
+            self._model = library.SentenceTransformer(
+                model,
+                device=self.device,
+                revision=revision,
+                trust_remote_code=False,
+                model_kwargs={"dtype": self._torch.float32},
+            )
+            if not has_modules:  # and so perhaps a checkpoint that was saved for another task
+                untrained = _network(type(self._model.transformers_model), model, revision)[1]
+                check_trained(model, [key for key in untrained if "decoder" not in key])
+            identity = _identity(model, revision, _MODULES if has_modules else "config.json")
+        tokenizer = self._model.tokenizer
+        if getattr(tokenizer, "pad_token", "") is None:
+            tokenizer.pad_token = tokenizer.eos_token
+        if prefix is None:
+            prefix = self._model.prompts.get(self._model.default_prompt_name) or ""
+        self.pooling, self._prefix, self._batch = self._pool(model, pooling), prefix, batch
+        self.recipe = identity | {"pooling": self.pooling, "prefix": prefix}
+        self.most_tokens, self.cut = self._model.max_seq_length, 0
+        self._model[0].register_forward_pre_hook(self._count_cut)
         try:
             self.probe = self(["A fixed text."])[0]
         except InputError:
             raise
-        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{model} does not encode a text alone ({reason(error)}); choose another --model"
             ) from error
 
     def __call__(self, texts: Sequence[str]) -> Array:
-        # Texts of like lengths share a batch, so that little of it is padding.
-        order = np.argsort([len(text) for text in texts], kind="stable")
-        batches = np.split(order, range(self._batch, len(order), self._batch))
-        rows = np.concatenate([self._encode([texts[i] for i in batch]) for batch in batches])
-        return rows[np.argsort(order)]
-
-    def _encode(self, texts: list[str]) -> Array:
         # A space, because some tokenizers make no token at all of an empty text.
-        texts = [(self._prefix + text).strip() or " " for text in texts]
-        texts = [text.lower() for text in texts] if self._recipe.lower_case else texts
-        tokens = self._tokenizer(
-            texts, padding=True, truncation=True, max_length=self.most_tokens, return_tensors="pt"
-        ).to(self.device)
-        mask = tokens["attention_mask"]
-        self.cut += int((mask.sum(1) == self.most_tokens).sum())
+        texts = [text or " " for text in texts]
         with inference(self._torch, self.device):
-            states = self._network(**tokens).last_hidden_state
-            rows = self._torch.cat([_pooled(states, mask, p) for p in self.pooling.split("+")], 1)
-            for layer in self._recipe.layers:
-                rows = layer(rows)
-        return rows.float().cpu().numpy()
+            return self._model.encode(
+                texts, prompt=self._prefix, batch_size=self._batch, show_progress_bar=False
+            )
 
+    def _pool(self, model: str, wanted: str) -> str:
+        """Set the pooling, and return its name. Several are joined by +."""
+        own = next((step for step in self._model if hasattr(step, "pooling_mode")), None)
+        if own is None:
+            if wanted != "auto":
+                raise InputError(f"{model} has no pooling to change; leave out --pooling")
+            return wanted
+        if wanted != "auto":
+            own.pooling_mode = tuple(TEXT_POOLINGS[mode] for mode in wanted.split("+"))
+        ours = {theirs: name for name, theirs in TEXT_POOLINGS.items()}
+        return "+".join(ours.get(mode, mode) for mode in np.atleast_1d(own.pooling_mode).tolist())
 
-def _pooled(states: Any, mask: Any, pooling: str) -> Any:
-    if pooling == "cls":
-        return states[:, 0]
-    if pooling == "last":
-        return states[range(len(states)), mask.sum(1) - 1]
-    if pooling == "max":
-        return states.masked_fill(mask[..., None] == 0, -np.inf).amax(1)
-    weights = (mask * mask.cumsum(1) if pooling == "weighted-mean" else mask)[..., None]
-    return (states * weights).sum(1) / weights.sum(1) ** (0.5 if pooling == "root-mean" else 1)
-
-
-class Recipe(NamedTuple):
-    poolings: tuple[str, ...] = ("mean",)
-    layers: tuple[Callable[[Any], Any], ...] = ()  # after the pooling
-    most_tokens: int | None = None
-    lower_case: bool = False
-    prefix: str = ""
-
-
-def recipe_of(model: str) -> Recipe:
-    """The mean of the tokens, for a model that does not say."""
-    try:
-        return _read(model)
-    except (LookupError, OSError, TypeError, ValueError) as error:
-        raise InputError(
-            f"cannot follow the pooling of {model} ({reason(error)}); choose another --model"
-        ) from error
-
-
-def _read(model: str) -> Recipe:
-    recipe, torch = Recipe(), require("torch", "embed", "embedding")
-    modules = _settings(model, "modules.json")
-    if not modules:
-        return recipe
-    for module in modules:
-        kind, folder = module["type"].rpartition(".")[2], module["path"]
-        if kind == "Pooling":
-            recipe = recipe._replace(poolings=_poolings(_settings(model, f"{folder}/config.json")))
-        elif kind == "Dense":
-            recipe = recipe._replace(layers=(*recipe.layers, _dense(torch, model, folder)))
-        elif kind == "Normalize":
-            recipe = recipe._replace(layers=(*recipe.layers, torch.nn.functional.normalize))
-        elif kind != "Transformer":
-            raise ValueError(f"it has a step of the kind {kind}")
-    inputs = _settings(model, "sentence_bert_config.json")
-    prompts = _settings(model, "config_sentence_transformers.json")
-    return recipe._replace(
-        most_tokens=inputs.get("max_seq_length"),
-        lower_case=inputs.get("do_lower_case", False),
-        prefix=(prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), ""),
-    )
-
-
-def _poolings(settings: dict[str, Any]) -> tuple[str, ...]:
-    if not settings.get("include_prompt", True):
-        raise ValueError("it leaves the prompt out of the pooling")
-    if modes := settings.get("pooling_mode"):
-        ours = {newer: name for name, (_, newer) in TEXT_POOLINGS.items()}
-        return tuple(ours[mode] for mode in ([modes] if isinstance(modes, str) else modes))
-    found = [
-        name for name, (older, _) in TEXT_POOLINGS.items() if settings.get(f"pooling_mode_{older}")
-    ]
-    if not found:
-        raise ValueError("its settings name no pooling")
-    return tuple(found)
-
-
-def _dense(torch: Any, model: str, folder: str) -> Callable[[Any], Any]:
-    settings = _settings(model, f"{folder}/config.json")
-    # Only a name in torch.nn is looked up: no code that comes with a model is run.
-    activation = vars(torch.nn)[settings["activation_function"].rpartition(".")[2]]()
-    if path := _file(model, f"{folder}/model.safetensors"):
-        state = require("safetensors.torch", "embed", "embedding").load_file(path)
-    else:
-        path = _file(model, f"{folder}/pytorch_model.bin")
-        state = torch.load(path or folder, map_location="cpu", weights_only=True)
-    weight, bias = state["linear.weight"], state.get("linear.bias", torch.zeros(1))
-    return lambda rows: activation(rows @ weight.to(rows).T + bias.to(rows))
-
-
-def _settings(model: str, name: str) -> Any:
-    path = _file(model, name)
-    return json.loads(Path(path).read_bytes()) if path else {}
-
-
-def _file(model: str, name: str) -> str | None:
-    hub = require("transformers.utils", "embed", "embedding")
-    return hub.cached_file(model, name, _raise_exceptions_for_missing_entries=False)
+    def _count_cut(self, module: Any, inputs: Any) -> None:
+        if (mask := inputs[0].get("attention_mask")) is not None:
+            self.cut += int((mask.sum(1) == self.most_tokens).sum())
 
 
 def torch_on(device: str, threads: int | None) -> tuple[Any, str]:
@@ -276,23 +214,67 @@ def torch_on(device: str, threads: int | None) -> tuple[Any, str]:
     return torch, device
 
 
-def load(model: str, preprocessor: str, kind: str) -> tuple[Any, Any, list[str]]:
-    """The preprocessor of that class, the network, and the weights that the checkpoint lacks."""
+@contextlib.contextmanager
+def _loading(model: str, kind: str) -> Iterator[Any]:
+    """transformers, with whatever goes wrong as one line."""
     transformers = require("transformers", "embed", "embedding")
+    logging = transformers.utils.logging
+    before = logging.get_verbosity()
+    logging.set_verbosity_error()  # its report on missing weights is acted on here
     try:
-        with _quiet(transformers.utils.logging):
-            processor = getattr(transformers, preprocessor).from_pretrained(
-                model, trust_remote_code=False
-            )
-            network, report = transformers.AutoModel.from_pretrained(
-                model, trust_remote_code=False, dtype="float32", output_loading_info=True
-            )
+        yield transformers
+    except InputError:
+        raise
     except Exception as error:  # the hub, the network and each file format have their own
         raise InputError(
             f"cannot load {model} as a {kind} model ({reason(error)}); give --model the name of "
             "one on the Hugging Face Hub, with a connection the first time, or a folder with one"
         ) from error
-    return processor, network, list(report["missing_keys"])
+    finally:
+        logging.set_verbosity(before)
+
+
+def _network(kind: Any, model: str, revision: str | None) -> tuple[Any, list[str]]:
+    """The network, and the weights that its checkpoint lacks."""
+    network, report = kind.from_pretrained(
+        model, revision=revision, trust_remote_code=False, dtype="float32", output_loading_info=True
+    )
+    return network, list(report["missing_keys"])
+
+
+def _has_file(model: str, revision: str | None, name: str) -> bool:
+    """Whether the model has this file. If neither the hub nor the cache can say, it is refused."""
+    if Path(model).is_dir():
+        return Path(model, name).is_file()
+    hub = require("huggingface_hub", "embed", "embedding")
+    try:
+        hub.hf_hub_download(model, name, revision=revision)
+    except hub.errors.LocalEntryNotFoundError as error:
+        if hub.try_to_load_from_cache(model, name, revision=revision) is None:
+            raise InputError(
+                f"the hub cannot be reached, and {name} of {model} is not in the cache, so its "
+                "own way of embedding is unknown; run this once with a connection, or give "
+                "--model a folder"
+            ) from error
+        return False
+    except hub.errors.EntryNotFoundError:
+        return False
+    return True
+
+
+def _identity(model: str, revision: str | None, loaded_file: str) -> dict[str, str]:
+    """The model's name and commit; or its folder, and a digest of the files there."""
+    if not (folder := Path(model)).is_dir():
+        hub = require("huggingface_hub", "embed", "embedding")
+        cached = hub.try_to_load_from_cache(model, loaded_file, revision=revision)
+        return {"model": model, "revision": Path(cached).parent.name}
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("**/*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden and path.suffix in _MODEL_FILES:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return {"model": str(folder.resolve()), "revision": FOLDER_REVISION + digest.hexdigest()}
 
 
 def check_trained(model: str, untrained: list[str]) -> None:
@@ -314,14 +296,3 @@ def inference(torch: Any, device: str) -> Iterator[None]:
 
 def reason(error: Exception) -> str:
     return str(error).strip().split("\n")[0].split(". ")[0][:_LONGEST_REASON].rstrip(".")
-
-
-@contextlib.contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
-    """The loader's report on missing weights is acted on here, so it would only alarm."""
-    before = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(before)

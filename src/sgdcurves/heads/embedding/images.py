@@ -13,9 +13,10 @@ from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.embedding import examples
 from sgdcurves.heads.embedding.examples import Examples
+from sgdcurves.heads.files.arrays import open_parts
+from sgdcurves.heads.files.columns import Picks
 from sgdcurves.heads.files.folders import files_in
 from sgdcurves.heads.files.idx import is_idx
-from sgdcurves.heads.files.readers import open_pairs
 from sgdcurves.heads.files.stored import Stored
 from sgdcurves.heads.labelled import checked
 from sgdcurves.tables import names
@@ -33,12 +34,11 @@ def _in_class_folders(root: Path) -> Examples | None:
     parts = {top: names.part(top) for top, *rest in pictures if len(rest) > 1}
     parts = {top: part for top, part in parts.items() if part and not names.stem(top)}
     if "train" in parts.values():
-        test = "test" if "test" in parts.values() else "validation"
-        used = [p for p in pictures if len(p) > 2 and parts.get(p[0]) in ("train", test)]
-        labels, held_out = [p[1] for p in used], [parts[p[0]] == test for p in used]
+        used = [p for p in pictures if len(p) > 2 and p[0] in parts]
+        labels, own_parts = [p[1] for p in used], [parts[p[0]] for p in used]
     else:
         used = [p for p in pictures if len(p) > 1]
-        labels, held_out = [p[0] for p in used], [False] * len(used)
+        labels, own_parts = [p[0] for p in used], ["train"] * len(used)
     if not used:
         return None
     if len(set(labels)) == 1 or all(
@@ -54,12 +54,13 @@ def _in_class_folders(root: Path) -> Examples | None:
         f"in use: {names.listed(left_out)}."
     )
     file_names = ["/".join(p) for p in used]
+    depth = examples.Depth([root / name for name in file_names])
     return Examples(
         "image",
         np.arange(len(used)),
         np.array(labels),
-        np.array(held_out),
-        lambda number: examples.from_file(root / file_names[number]),
+        examples.part_numbers(own_parts),
+        lambda number: examples.from_file(root / file_names[number], depth),
         file_names,
         (note,) if left_out else (),
     )
@@ -101,14 +102,15 @@ def _shards(path: Path) -> list[Path]:
 
 def _in_arrays(paths: list[Path]) -> Examples:
     pixels: list[tuple[Path, Stored]] = []
-    labels, held_out = [], []
+    labels, parts = [], []
     for path in paths:
-        named_test = len(paths) > 1 and names.part(path.stem) in ("test", "validation")
-        for is_test, (x, y) in enumerate(open_pairs(path)):
+        named = names.part(path.stem) if len(paths) > 1 else ""
+        for part, (_, x, y) in open_parts(path, Picks())[1].items():
+            assert y is not None
             examples.check_shape(path, x.shape)
             pixels.append((path, x))
             labels.append(checked(np.zeros((x.shape[0], 1), bool), y.load()).y)
-            held_out.append(np.full(x.shape[0], bool(is_test) or named_test))
+            parts.append(named if part == "train" else part)
     if len({part.dtype.kind == "U" for part in labels}) > 1:
         kinds = " and ".join(sorted({checks.shown(part[0]) for part in labels}))
         raise InputError(f"the shards mix text and numbers as labels, {kinds}; make them alike")
@@ -119,9 +121,8 @@ def _in_arrays(paths: list[Path]) -> Examples:
         shard = int(np.searchsorted(starts, number, "right")) - 1
         return examples.from_pixels(loaded(shard)[number - starts[shard]])
 
-    return Examples(
-        "image", np.arange(starts[-1]), np.concatenate(labels), np.concatenate(held_out), read
-    )
+    own_parts = np.repeat(examples.part_numbers(parts), np.diff(starts))
+    return Examples("image", np.arange(starts[-1]), np.concatenate(labels), own_parts, read)
 
 
 def _load_pixels(shards: list[tuple[Path, Stored]], shard: int) -> Array:

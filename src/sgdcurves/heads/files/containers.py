@@ -83,7 +83,7 @@ def open_arrays(path: Path, kind: str) -> dict[str, Stored]:
         ".npz": open_npz,
         ".pt": pt.open_pt,
         ".safetensors": open_safetensors,
-        "HDF5": _open_hdf5,
+        "HDF5": open_hdf5,
         "idx": idx.open_idx,
     }
     with reading(path, kind):
@@ -93,11 +93,6 @@ def open_arrays(path: Path, kind: str) -> dict[str, Stored]:
         for fault in filter(None, (array.fault for array in arrays.values())):
             raise InputError(fault)
     return {name: a._replace(load=reading(path, kind)(a.load)) for name, a in arrays.items()}
-
-
-def _open_hdf5(path: Path) -> dict[str, Stored]:
-
-    return open_hdf5(path)
 
 
 class _Header(NamedTuple):

@@ -1,6 +1,7 @@
 """The feature file that `sgdcurves embed` writes: an uncompressed .npz with a format version."""
 
 import json
+import shlex
 import struct
 import zipfile
 from pathlib import Path
@@ -11,11 +12,13 @@ import numpy as np
 from sgdcurves.arrays import Array
 from sgdcurves.atomic import atomic_file
 from sgdcurves.errors import InputError
-from sgdcurves.heads.files.stored import Stored, row_chunks
+from sgdcurves.heads.files.stored import Stored, reading, row_chunks
 
 FILE_NAME = "features.npz"
 UNFINISHED_NAME = "features.unfinished"
 FORMAT_VERSION = 1
+RECIPE_KEYS = ("model", "revision", "pooling", "prefix")
+FOLDER_REVISION = "sha256:"  # a model in a folder is known by its files
 
 _VERSION_KEY = "sgdcurves_format"
 _ALIGNMENT = 64
@@ -39,6 +42,39 @@ def write_feature_file(path: Path, arrays: dict[str, Array], settings: dict[str,
                 np.lib.format.write_array_header_1_0(content, description | {"shape": array.shape})
                 for chunk in row_chunks(np.atleast_1d(array)):
                     content.write(chunk.tobytes())
+
+
+def is_feature_file(arrays: dict[str, Stored]) -> bool:
+    return _VERSION_KEY in arrays
+
+
+def recipe_in(path: Path, arrays: dict[str, Stored]) -> dict[str, Any] | None:
+    """How the features were made, as far as the file says."""
+    if not is_feature_file(arrays) or "settings" not in arrays:
+        return None
+    with reading(path, "feature"):
+        settings = json.loads(arrays["settings"].load().tolist())
+        return {key: settings[key] for key in RECIPE_KEYS if key in settings} or None
+
+
+def check_recipes(wanted: dict[str, Any] | None, found: dict[str, Any] | None, path: Path) -> None:
+    """Refuse features that were made in another way than the head's. What is unknown passes."""
+    if not wanted or not found:
+        return
+    # Version 0.2 recorded no revision, and None where no prefix was given.
+    keys = [key for key in RECIPE_KEYS if key in wanted and key in found]
+    if "revision" in keys and wanted["revision"] == found["revision"]:
+        keys = [key for key in keys if key != "model"]  # a folder may move, or a name change
+    for key in (key for key in keys if (wanted[key] or "") != (found[key] or "")):
+        flags = " ".join(
+            f"--{name} {shlex.quote(str(value))}"
+            for name, value in wanted.items()
+            if value and not str(value).startswith(FOLDER_REVISION)
+        )
+        raise InputError(
+            f"{path} was embedded with the {key} {found[key] or ''!r}, but the head's training "
+            f"rows with {wanted[key] or ''!r}; embed again with {flags}"
+        )
 
 
 def check_version(path: Path, arrays: dict[str, Stored]) -> None:

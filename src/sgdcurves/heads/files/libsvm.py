@@ -13,6 +13,7 @@ from sgdcurves import checks
 from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import stored
+from sgdcurves.heads.files.columns import Picks
 from sgdcurves.heads.files.labels import Part
 from sgdcurves.tables.text import last_line_note, numbered_lines, open_text
 
@@ -28,14 +29,20 @@ def looks_like_libsvm(path: Path) -> bool:
     return bool(lines and re.match(r"\s*[-+\d.,]+\s+(qid:\d+\s+)?\d+:[^\s:,;]+(\s|$)", lines[0]))
 
 
-def read_libsvm(shards: dict[str, list[Path]], x: str | None, y: str | None) -> Iterator[Part]:
+def read_libsvm(shards: dict[str, list[Path]], picks: Picks) -> Iterator[Part]:
     """Dense rows. `x` is the range of indices, such as 0-63, which the files do not record."""
+    x = picks.x
     span = re.fullmatch(r"(\d{1,9})-(\d{1,9})", x or "", re.ASCII)
-    if y is not None or (x is not None and not (span and int(span[1]) <= int(span[2]))):
+    if (
+        picks.y
+        or picks.id
+        or picks.groups
+        or (x is not None and not (span and int(span[1]) <= int(span[2])))
+    ):
         raise InputError(
             f"{next(iter(shards.values()))[0]} is in libsvm's format, whose labels come first "
-            "and whose columns have no "
-            "names; leave out --y, and give --x only a range of indices, such as 1-64"
+            "and whose columns have no names; leave out --y, --id and --groups, and give --x only "
+            "a range of indices, such as 1-64"
         )
     for part, paths in shards.items():
         pairs, counts, labels = _entries(paths)

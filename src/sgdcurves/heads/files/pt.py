@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,7 @@ class Call:
 class _Contents:
     def __init__(self, path: Path, members: dict[str, zipfile.ZipInfo]) -> None:
         self._path, self._members, self._visits = path, members, 0
+        self._offset = cache(partial(stored.member_offset, path))  # rows may share a storage
         self.arrays: dict[str, Stored] = {}
 
     def add(self, keys: tuple[str, ...], value: Any) -> None:
@@ -158,7 +159,7 @@ class _Contents:
                 raise InputError(f"{self._path} holds an expanded view; save tensor.contiguous()")
             if member.compress_type != zipfile.ZIP_STORED:
                 raise InputError(f"{self._path} has been zipped again; name torch.save's own file")
-            start = stored.member_offset(self._path, member) + offset * dtype.itemsize
+            start = self._offset(member) + offset * dtype.itemsize
             flat = stored.mapped(self._path, start, dtype, (span,))
             steps = [step * dtype.itemsize for step in strides]
             bits = flat.view(f"u{dtype.itemsize}")  # as_strided knows only NumPy's own types

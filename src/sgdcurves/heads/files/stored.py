@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import os
 import shutil
 import struct
 import tempfile
@@ -28,6 +29,7 @@ CHUNK_BYTES = 2**23
 MAX_ARRAYS = 10_000
 MAX_NESTING = 16
 
+_CHECKED_BYTES = 2**18
 _PARSER_ERRORS = (
     ArithmeticError,
     AttributeError,
@@ -182,13 +184,19 @@ def too_intricate(path: Path) -> InputError:
 
 
 def member_offset(path: Path, member: zipfile.ZipInfo) -> int:
-    """Where the bytes of an uncompressed member start in its archive."""
+    """Where the bytes of an uncompressed member start in its archive, if its checksum holds.
+
+    `torch.save` can be told to write zero in place of a checksum.
+    """
     with path.open("rb") as file:
         file.seek(member.header_offset)
         magic, name_length, extra_length = struct.unpack("<4s22xHH", file.read(30))
-    if magic != b"PK\x03\x04":
+        start, checksum = file.seek(name_length + extra_length, os.SEEK_CUR), 0
+        for left in range(member.file_size * bool(member.CRC), 0, -_CHECKED_BYTES):
+            checksum = zlib.crc32(file.read(min(left, _CHECKED_BYTES)), checksum)
+    if magic != b"PK\x03\x04" or checksum != member.CRC:
         raise zipfile.BadZipFile
-    return member.header_offset + 30 + name_length + extra_length
+    return start
 
 
 def _no_room(reason: str | None) -> InputError:

@@ -1,7 +1,7 @@
 """Features and labels from CSV, TSV or Parquet tables of any size, in one file or in shards."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,10 +13,18 @@ from sgdcurves.arrays import Array
 from sgdcurves.checks import require
 from sgdcurves.errors import InputError
 from sgdcurves.heads.files import stored
-from sgdcurves.heads.files.columns import HEAD_ROWS, Column, Kind, pick_columns, whole_kind
-from sgdcurves.heads.files.labels import Part, divided, typed_labels
+from sgdcurves.heads.files.columns import (
+    HEAD_ROWS,
+    Column,
+    Kind,
+    Picks,
+    Places,
+    has_header,
+    pick_columns,
+    whole_kind,
+)
+from sgdcurves.heads.files.labels import Part, as_written, divided, typed_labels
 from sgdcurves.tables import cells as cell
-from sgdcurves.tables import names
 from sgdcurves.tables.dialect import sniff
 from sgdcurves.tables.reader import Block, blocks
 from sgdcurves.tables.text import last_line_note
@@ -36,73 +44,63 @@ class TableFile(Protocol):
 
 
 def read_tables(
-    opener: Callable[[Path], TableFile],
-    shards: dict[str, list[Path]],
-    x: str | None,
-    y: str | None,
-    labelled: bool = True,
+    opener: Callable[[Path], TableFile], shards: dict[str, list[Path]], picks: Picks
 ) -> Iterator[Part]:
     """Each part in turn, all from the columns that are picked in the first shard."""
     first = opener(next(iter(shards.values()))[0])
-    features, label, split = pick_columns(first.path, first.columns, x, y, labelled)
-    split, text = split if len(shards) == 1 and labelled else None, False
+    features, others = pick_columns(first.path, first.columns, picks)
+    if len(shards) > 1:
+        others.pop("split", None)
+    picked = [first.columns[place] for place in features]
+    columns = () if any(own.kind == "list" for own in picked) else [own.name for own in picked]
+    named = has_header(first.columns) and len({*columns}) == len(columns)
+    text = False
     for part, paths in shards.items():
         files = (first if path == first.path else opener(path) for path in paths)
-        rows, labels, marks = _read(first, files, features, label, split, text, part != "train")
+        wanted = text if picks.labelled else None
+        rows, found = _read(first, files, Places(features, others), wanted, part != "train")
+        labels, marks = found.pop("label", np.full(len(rows), "")), found.pop("split", None)
         text = labels.dtype.kind == "U"
-        whole = Part(part, rows, labels)
-        if split is None:
+        whole = Part(part, rows, labels, found, columns, named)
+        if marks is None:
             yield whole
         else:
-            yield from divided(first.path, whole, first.columns[split].name, np.array(marks, str))
-
-
-def read_named(
-    opener: Callable[[Path], TableFile], paths: list[Path], wanted: Sequence[str]
-) -> Array:
-    """These columns, in this order."""
-
-    def chunks() -> Iterator[Array]:
-        for file in map(opener, paths):
-            places = {column.name: place for place, column in enumerate(file.columns)}
-            if missing := [name for name in wanted if name not in places]:
-                raise InputError(
-                    f"{file.path} lacks {names.listed(missing)}, which the head was fitted to; "
-                    "add them, or list the columns in the head's order with --x"
-                )
-            for rows, _ in file.batches([places[name] for name in wanted], []):
-                yield rows
-
-    return stored.stacked(paths[0], chunks())
+            name = first.columns[others["split"]].name
+            yield from divided(first.path, whole, name, marks, quietly=not picks.labelled)
 
 
 def _read(
-    first: TableFile,
-    files: Iterator[TableFile],
-    features: list[int],
-    label: int | None,
-    split: int | None,
-    text: bool,
-    held_out: bool,
-) -> tuple[Array, Array, list[Any]]:
-    labels: list[Array] = []
-    marks: list[Any] = []
+    first: TableFile, files: Iterator[TableFile], places: Places, text: bool | None, held_out: bool
+) -> tuple[Array, dict[str, Array]]:
+    """The features, and the other columns by role. With `text` None, labels stay as written."""
+    found: dict[str, list[Array]] = {role: [] for role in places.others}
 
     def chunks() -> Iterator[Array]:
         for file in files:
-            has_label = label is not None and (not held_out or _places(first, file, [label], False))
-            others = [p for p in (split, label if has_label else None) if p is not None]
-            values: list[Any] = []
-            for rows, columns in file.batches(
-                _places(first, file, features), _places(first, file, others)
-            ):
-                marks.extend(() if split is None else columns[0])
-                values += columns[-1] if has_label else [None] * len(rows)
+            own = {
+                role: place
+                for role, wanted in places.others.items()
+                for place in _places(first, file, [wanted], role == "label" and not held_out)
+            }
+            distinct, count = sorted({*own.values()}), 0
+            values: dict[int, list[Any]] = {place: [] for place in distinct}
+            for rows, columns in file.batches(_places(first, file, places.features), distinct):
+                for place, column in zip(distinct, columns, strict=True):
+                    values[place] += column
+                count += len(rows)
                 yield rows
-            labels.append(file.labels(values, text) if has_label else np.array(values))
+            for role, pieces in found.items():
+                cells = values[own[role]] if role in own else [None] * count
+                if role != "label" or text is None:
+                    pieces.append(as_written(cells))
+                else:
+                    pieces.append(file.labels(cells, text) if role in own else np.array(cells))
 
     rows = stored.stacked(first.path, chunks())
-    return rows, np.concatenate([own for own in labels if own.size]), marks
+    return rows, {
+        role: np.concatenate([piece for piece in pieces if piece.size])
+        for role, pieces in found.items()
+    }
 
 
 def _places(first: TableFile, file: TableFile, places: list[int], needed: bool = True) -> list[int]:
@@ -117,7 +115,7 @@ def _places(first: TableFile, file: TableFile, places: list[int], needed: bool =
 
 
 class Delimited:
-    """One file. See `feature_tables.TableFile`."""
+    """A CSV or TSV file, as a `TableFile`."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._dialect = path, sniff(path)
@@ -151,7 +149,8 @@ class Delimited:
         )
         ends.rows[0] = ends.rows[0].removesuffix("\n") + "\n"
         try:
-            return all(column[-1] for column in self._parsed(ends, features, others)[1])
+            columns = self._parsed(ends, features, others)[1]
+            return all(column[-1] for column in columns if column[0])
         except InputError:
             return False
 
@@ -191,8 +190,7 @@ class Delimited:
             if "..." in items:
                 raise InputError(
                     f"line {line} of {self.path} has a list that was cut short with ... when it "
-                    "was "
-                    "printed; save it with .tolist(), or as Parquet"
+                    "was printed; save it with .tolist(), or as Parquet"
                 )
             if len(items) != self._widths.setdefault(place, len(items)):
                 raise InputError(
@@ -217,11 +215,11 @@ def _text_column(name: str, head: pd.Series) -> Column:
     elif 2 * len(values) >= len(filled):
         # A stray word or a gap among numbers is reported with its line, not taken for text.
         kind = whole_kind(values) if values and all(v % 1 == 0 for v in values) else "real"
-    return Column.of(name, kind, filled)
+    return Column.of(name, kind, head.tolist())
 
 
 class Parquet:
-    """One file. See `feature_tables.TableFile`."""
+    """A Parquet file, as a `TableFile`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -229,9 +227,7 @@ class Parquet:
             file = _opened(path)
             head = next(file.iter_batches(HEAD_ROWS, use_threads=False), None)
             self.columns = [
-                Column(name, "real", False)
-                if head is None
-                else _parquet_column(name, head.column(place))
+                Column(name, "real") if head is None else _parquet_column(name, head.column(place))
                 for place, name in enumerate(file.schema_arrow.names)
             ]
 
@@ -273,14 +269,14 @@ def _parquet_column(name: str, head: Any) -> Column:
     if _is_list(head):
         while _is_list(head):
             head = head.flatten()
-        return Column(name, "list" if _is_numeric(head) else "other", False)
+        return Column(name, "list" if _is_numeric(head) else "other")
     if types.is_integer(head.type) or types.is_boolean(head.type):
         kind = whole_kind(head.drop_null().to_pylist())
     elif _is_numeric(head):
         kind = "real"
     elif "string" in str(head.type) and not types.is_nested(head.type):
         kind = "text"
-    return Column.of(name, kind, head.to_pylist() if kind in ("whole", "text") else [])
+    return Column.of(name, kind, head.to_pylist() if kind != "other" else [])
 
 
 def _numbers(path: Path, name: str, column: Any, start: int) -> Array:
