@@ -53,7 +53,7 @@ def test_a_warm_start_forgets_the_rows_that_it_is_tested_on(rows):
         warm[own] = special.softmax(x[own] @ head.weights.T + head.bias, axis=1)
     unforgotten = special.softmax(x @ fit.head.weights.T + fit.head.bias, axis=1)
     gaps = [np.abs(chances - cold).sum(axis=1).mean() for chances in (warm, unforgotten)]
-    assert gaps[0] < 0.1 * gaps[1]
+    assert gaps[0] < 0.05 * gaps[1]
     assert np.mean(warm.argmax(axis=1) != cold.argmax(axis=1)) <= 0.01
 
 

@@ -21,7 +21,9 @@ from sgdcurves.heads.loss import Rows, Units, brier_scores, standardised, units_
 _COPIES_OF_THE_WEIGHTS = 24
 # Tolerances: for a penalty that was chosen, and for one that the user gave.
 _FINE, _FINE_ON_MANY, _EXACT = 2e-4, 5e-4, 1e-9
-_FORGETTING = 6e-5  # a fold's head starts from one that saw its test rows, and must forget them
+# A fold's head starts from one that saw its test rows, and must forget them. Among few rows each
+# counts for more, and steps are cheap, so the tolerance falls in proportion.
+_FORGETTING, _FEW_ROWS = 6e-5, 1000
 
 _MOST_ROWS_SEARCHED, _MOST_PIECES = 5000, 50
 
@@ -107,7 +109,7 @@ class Fit:
         """For each fold in turn, the head on the other rows, with the same penalty and units."""
         sample = self._given._replace(weights=self._given.weights / self._mean_weight)
         parts = [sample.rows(folds == fold, self._units) for fold in range(folds.max() + 1)]
-        tolerance = min(self._tolerance, _FORGETTING)
+        tolerance = min(self._tolerance, _FORGETTING * min(1, len(folds) / _FEW_ROWS))
         for fold, left_out in enumerate(parts):
             others = [part for part in parts if part is not left_out]
             descent = self._descend(others, self._optimum, [self._choice.penalty], tolerance)

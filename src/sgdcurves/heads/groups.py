@@ -34,7 +34,7 @@ def exact_copies(x: NDArray[Any], places: Indices) -> Indices:
     kind, hashes = np.promote_types(x.dtype, np.float32), np.empty(len(places), np.uint64)
     words = x.shape[1] * kind.itemsize // 4
     factors = np.random.default_rng(0).integers(2**64, size=words, dtype=np.uint64)
-    direction = np.random.default_rng(0).standard_normal(x.shape[1]).astype(kind)
+    direction = np.random.default_rng(0).standard_normal((x.shape[1],)).astype(kind)
     heights = np.empty(len(places))
     for place, chunk in chunks(x, places):
         values = np.add(chunk, 0, dtype=kind, order="C")  # adding zero turns −0 into 0
