@@ -1,11 +1,12 @@
 """`sgdcurves reproduce` and `sgdcurves phase`."""
 
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
 
 import sgdcurves as sg
-from sgdcurves.cli.flags import OUTPUT, OutputFlags, reads_text
+from sgdcurves.cli.flags import OUTPUT, OptionalCount, OutputFlags, reads_text
 from sgdcurves.cli.output import (
     claim,
     figure_names,
@@ -26,6 +27,8 @@ def reproduce(
     features: Path | None = None,
     device: str = "cpu",
     list_: bool = False,
+    long: bool = False,
+    threads: OptionalCount = None,
     output: OutputFlags = OUTPUT,
 ) -> None:
     """Draw the figures of both papers and more, test their claims, and write an HTML report.
@@ -38,7 +41,12 @@ def reproduce(
         features: A feature file for the two feature figures, in place of Fashion-MNIST.
         device: cuda runs the figure of many classes on an NVIDIA GPU, to longer horizons.
         list_: Name the figures, and stop.
+        long: Then take each run to the horizon that its claims need, cheapest first. This takes
+            hours. The report is rewritten after each run, and unfinished runs keep checkpoints.
+        threads: How many simulations run at a time; by default, one for each core.
     """
+    if quick and long:
+        raise InputError("--quick shortens the horizons and --long extends them; give one of them")
     if features is not None and not features.exists():
         raise InputError(f"--features {features} does not exist")
     claim(output.out, [] if list_ else ["report.html", "claims.json"], output.overwrite)
@@ -52,14 +60,18 @@ def reproduce(
                 ["name", "figure"], [(name, papers.title_of(name)) for name in chosen], (0, 1)
             )
             return
-        start, claims = time.monotonic(), []
-        for section in papers.reproduce(chosen, quick, features, output.out, device):
-            claims += section.claims
-            if not output.json:
-                print(
-                    f"{section.name:26}{tally(section.claims) if section.claims else ''}",
-                    flush=True,
-                )
+        start, latest = time.monotonic(), {}
+        size = "quick" if quick else "long" if long else "full"
+        try:
+            for section in papers.reproduce(chosen, size, features, output.out, device, threads):
+                latest[section.name] = own = section.claims
+                if not output.json:
+                    print(f"{section.name:26}{tally(own) if own else ''}", flush=True)
+        except KeyboardInterrupt:
+            kept = f"What has finished is kept in {output.out}"
+            print(f"{kept}; the same command with --overwrite carries on.", file=sys.stderr)
+            raise
+    claims = [one for name in chosen for one in latest[name]]
     seconds, report = time.monotonic() - start, output.out / "report.html"
     if output.json:
         print_json(

@@ -96,7 +96,8 @@ def correlated_inputs(lab: Lab) -> Page:
         )
         for beta, lr in left + right
     }
-    found = lab.curves(settings, lab.size(1e5, 2e3))
+    quantities = ["error", "alignment"]
+    found = lab.curves(settings, lab.size(1e5, 2e3), quantities=quantities)
     figure, axes = panels(2)
     for ax, points in zip(axes, (left, right), strict=True):
         names = [f"beta {beta:g}, lr {lr:g}" for beta, lr in points]
@@ -104,25 +105,25 @@ def correlated_inputs(lab: Lab) -> Page:
         sg.plot(*shown, quantities="error", axes=ax)
     set_title(figure, "softmax, classes = 3, dim = 200, variances (10/(10 + i))^beta")
     caption = "A steeper spectrum lengthens the transient. The rates on the right are our choice."
-    return Page(caption, figure, data_of(found), _claims(found, "Sec. 6", ["error", "alignment"]))
+    return Page(caption, figure, data_of(found), _claims(found, "Sec. 6", quantities))
 
 
 def class_counts(lab: Lab) -> Page:
     """Fig. 6: from 5 to 100 classes."""
     quantities, counts = ["error", "alignment", "residual"], (5, 20, 50, 100)
-    figure, axes = panels(len(counts) * len(quantities), columns=len(quantities))
-    found: dict[str, Curves] = {}
+    rows = [{f"{k} classes, lr {lr}": (k, lr) for lr in (1, 0.1, 0.01)} for k in counts]
+    points = {name: point for row in rows for name, point in row.items()}
+    settings = {name: (sg.Softmax(k, dim=200), sg.SGD(lr)) for name, (k, lr) in points.items()}
+    # A run with many classes averages over them, so it needs fewer seeds.
+    seeds = {name: 6 if k <= 20 else 2 for name, (k, _) in points.items()}
     until = lab.size(1e7, 3e4) if lab.device == "cuda" else lab.size(1e5, 3e2)
-    for row, classes in enumerate(counts):
-        model = sg.Softmax(classes, dim=200)
-        settings = {f"{classes} classes, lr {lr}": (model, sg.SGD(lr)) for lr in (1, 0.1, 0.01)}
-        # A run with many classes averages over them, so it needs fewer seeds.
-        own = lab.curves(settings, until, seeds=6 if classes <= 20 else 2)
-        results = (result for curves in own.values() for result in curves)
+    found = lab.curves(settings, until, seeds, quantities)
+    figure, axes = panels(len(counts) * len(quantities), columns=len(quantities))
+    for row, (classes, names) in enumerate(zip(counts, rows, strict=True)):
+        results = (result for name in names for result in found[name])
         sg.plot(*results, quantities=quantities, axes=axes[3 * row : 3 * row + 3])
         axes[3 * row + 1].set_ylim(bottom=0.01)  # below, the start's own overlap shows
         axes[3 * row + 1].set_title(f"{classes} classes, dim = 200", fontsize=10)
-        found |= own
     caption = (
         "More classes delay the law. There are 6 seeds up to 20 classes, and 2 above. The theory "
         "is for dim ≫ classes, so it may be off in the lower rows."

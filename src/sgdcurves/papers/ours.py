@@ -21,12 +21,13 @@ from sgdcurves.style import panels, power_label, set_title
 
 SOURCE = "sgdcurves"
 MODEL = sg.Softmax(classes=3, dim=500)
+_LAWS = ("error", "alignment")  # those that are tested side by side
 
 
 def four_exponents(lab: Lab) -> Page:
     """The exponents ⅓, ½, ⅔ and 1 in one picture."""
     until = lab.size(1e6, 1e4)
-    plan = sg.plan(MODEL, until)
+    plan = lab.once("plan", lambda: sg.plan(MODEL, until))
     optimisers = {
         "fixed rate": (sg.SGD(1.0), -1 / 3),
         "the paper's best schedule": (sg.SGD(sg.schedules.power(2, 200, 1)), -1 / 2),
@@ -85,7 +86,7 @@ def four_exponents(lab: Lab) -> Page:
 def batch_size(lab: Lab) -> Page:
     """A batch of B examples acts as the rate η/B."""
     settings = {f"batch {batch}": (MODEL, sg.SGD(2.0, batch=batch)) for batch in (1, 4, 16)}
-    found = lab.curves(settings, lab.size(1e5, 3e3))
+    found = lab.curves(settings, lab.size(1e5, 3e3), quantities=["error"])
     figure = sg.plot(*(result for curves in found.values() for result in curves))
     set_title(figure, "softmax, classes = 3, dim = 500, lr = 2")
     claims = [
@@ -112,7 +113,7 @@ def three_losses(lab: Lab) -> Page:
         "The hinge has the one-third law too. Smoothed labels bound the weights, so at a fixed "
         "rate their error stops at a floor."
     )
-    found = lab.curves(settings, lab.size(1e5, 1e4))
+    found = lab.curves(settings, lab.size(1e5, 1e4), quantities=_LAWS)
     return _side_by_side(found, "softmax, classes = 3, dim = 500, lr = 1", caption)
 
 
@@ -126,16 +127,15 @@ def adam(lab: Lab) -> Page:
         "weights grow faster than under SGD, but its error falls no faster."
     )
     settings = {name: (model, sgd) for name, sgd in optimisers.items()}
-    return _side_by_side(
-        lab.curves(settings, lab.size(3e4, 3e3)), "softmax, classes = 3, dim = 128", caption
-    )
+    found = lab.curves(settings, lab.size(3e4, 3e3), quantities=_LAWS)
+    return _side_by_side(found, "softmax, classes = 3, dim = 128", caption)
 
 
 def _side_by_side(found: dict[str, Curves], title: str, caption: str) -> Page:
     shown, claims = [], []
     for name, curves in found.items():
         shown += [result.assign_attrs(label=name) for result in curves]
-        claims += law_claims(name, SOURCE, *curves, ["error", "alignment"])
+        claims += law_claims(name, SOURCE, *curves, _LAWS)
         claims.append(
             follows(f"{name}: error", SOURCE, curves.runs.error, curves.theory.error, 100)
         )

@@ -13,7 +13,12 @@ import sgdcurves as sg
 
 T = TypeVar("T")
 
+Job = dict[str, Any]  # the keyword arguments of `sgdcurves.simulate`
+Simulator = Callable[[Mapping[Any, Job]], dict[Any, xr.Dataset]]
+
 PREFACTOR_TOLERANCE, EXPONENT_TOLERANCE = 0.05, 0.03
+QUANTITIES = ("error", "loss", "alignment", "residual")
+LONGEST = 1e9  # the α past which no long run goes
 
 
 class Claim(NamedTuple):
@@ -47,33 +52,73 @@ class Curves(NamedTuple):
 class Lab:
     """The size of a reproduction, and a way to make many runs at once.
 
-    `simulate` takes a dict of keyword arguments for each run of `sgdcurves.simulate`, and returns
-    the results under the same keys. It shares them among the cores, and keeps the finished ones.
+    `simulate` returns the results of jobs under the same keys. It shares them among the cores,
+    and keeps the finished ones. `longer` asks for the jobs of a long reproduction, and returns only
+    those that have finished. A recipe is called again as its jobs finish, so it asks for them all
+    at once, and puts its other slow work through `once`.
     """
 
     quick: bool
     features: Path | None
-    simulate: Callable[[Mapping[Any, dict[str, Any]]], dict[Any, xr.Dataset]] = field(repr=False)
+    simulate: Simulator = field(repr=False)
     device: str = "cpu"
+    longer: Simulator | None = field(default=None, repr=False)
+    _known: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
+    def once(self, key: Any, work: Callable[[], T]) -> T:
+        if key not in self._known:
+            self._known[key] = work()
+        return self._known[key]
+
     def curves(
-        self, settings: Mapping[str, tuple[Any, Any]], until: float, seeds: int = 6
+        self,
+        settings: Mapping[str, tuple[Any, Any]],
+        until: float,
+        seeds: int | Mapping[str, int] = 6,
+        quantities: Sequence[str] = QUANTITIES,
     ) -> dict[str, Curves]:
-        """The simulation, the late-time law and the exact theory of each model and optimiser."""
+        """The simulation, the late-time law and the exact theory of each model and optimiser.
+
+        A long reproduction takes each on, until the laws of `quantities` can be tested.
+        """
+        counts = dict.fromkeys(settings, seeds) if isinstance(seeds, int) else seeds
         device = {} if self.device == "cpu" else {"device": self.device}
         jobs = {
-            name: {"model": model, "sgd": sgd, "until": until, "seeds": seeds, **device}
+            name: {"model": model, "sgd": sgd, "until": until, "seeds": counts[name], **device}
             for name, (model, sgd) in settings.items()
         }
+
+        def predicted(name: str, end: float) -> tuple[xr.Dataset, xr.Dataset]:
+            question = *settings[name], end
+            return self.once((name, end), lambda: (sg.asymptote(*question), sg.solve(*question)))
+
+        def needed(name: str) -> float:
+            return self.once(name, lambda: horizon(*predicted(name, LONGEST), until, quantities))
+
+        found = self.simulate(jobs)
+        if self.longer:
+            short = (name for name in jobs if needed(name) > until)
+            found |= self.longer({name: jobs[name] | {"until": needed(name)} for name in short})
         return {
-            name: Curves(
-                runs, sg.asymptote(*settings[name], until), sg.solve(*settings[name], until)
-            )
-            for name, runs in self.simulate(jobs).items()
+            name: Curves(runs, *predicted(name, runs.alpha[-1].item()))
+            for name, runs in found.items()
         }
+
+
+def horizon(law: xr.Dataset, theory: xr.Dataset, least: float, quantities: Sequence[str]) -> float:
+    """The first time from `least` on that tests each claim which the theory's last time tests."""
+
+    def tested(end: float) -> set[str]:
+        exact = theory.sel(alpha=slice(end))
+        claims = law_claims("", "", exact, law, exact, quantities)
+        return {one.name for one in claims if one.holds is not None}
+
+    times = [least, *theory.alpha.values[theory.alpha.values > least].tolist()]
+    wanted = tested(times[-1])
+    return next(end for end in times if tested(end) >= wanted)
 
 
 def data_of(found: Mapping[str, Curves]) -> dict[str, xr.Dataset]:
@@ -126,7 +171,7 @@ def law_claims(
     runs: xr.Dataset,
     law: xr.Dataset,
     theory: xr.Dataset,
-    quantities: Sequence[str] = ("error", "loss", "alignment", "residual"),
+    quantities: Sequence[str] = QUANTITIES,
 ) -> list[Claim]:
     """Each exponent over the last decade, and each prefactor over the last factor of two.
 

@@ -9,6 +9,11 @@ from sgdcurves.papers.recipe import Claim
 from sgdcurves.version import __version__
 
 _VERDICTS = {True: "holds", False: "FAILS", None: "not tested"}
+_SIZES = {
+    "quick": "a quick run, with short horizons",
+    "full": "the full run",
+    "long": "the long run, with the horizon that each claim needs",
+}
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
 img { max-width: 100%; max-height: 60rem } h2 { margin-top: 3rem }
@@ -32,8 +37,12 @@ def tally(claims: list[Claim]) -> str:
     return f"{counts[True]} hold, {counts[False]} fail, {counts[None]} not tested"
 
 
-def html_report(sections: list[Section], quick: bool) -> str:
-    size = "a quick run, with short horizons" if quick else "the full run"
+def html_report(sections: list[Section], size: str, figures_left: int, runs_left: int) -> str:
+    lacking = ""
+    if figures_left:
+        lacking += f" Figures that are still to come: {figures_left}."
+    if runs_left:
+        lacking += f" Unfinished longer runs, with shorter ones in their place: {runs_left}."
     contents = "".join(
         f'<li><a href="#{one.name}">{escape(one.name)}</a>: {escape(one.title)}'
         f"{f' ({tally(one.claims)})' if one.claims else ''}</li>"
@@ -43,8 +52,8 @@ def html_report(sections: list[Section], quick: bool) -> str:
 <html lang="en"><meta charset="utf-8"><title>sgdcurves: the figures and their claims</title>
 <meta name="viewport" content="width=device-width"><style>{_STYLE}</style>
 <h1>The figures and their claims</h1>
-<p>This is {size}, by sgdcurves {__version__}. Of the claims,
-<b>{tally([claim for one in sections for claim in one.claims])}</b>.</p>
+<p>This is {_SIZES[size]}, by sgdcurves {__version__}. Of the claims,
+<b>{tally([claim for one in sections for claim in one.claims])}</b>.{lacking}</p>
 <p>A prefactor holds within 5%, and an exponent within 0.03 unless its caption says otherwise, or
 within three standard errors over the seeds where that is more.
 A claim is not tested where its data are missing, or where the exact

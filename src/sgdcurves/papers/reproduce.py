@@ -2,33 +2,28 @@
 
 import contextlib
 import difflib
-import hashlib
 import json
-import queue
 import re
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 import sgdcurves as sg
 from sgdcurves import checks
 from sgdcurves.atomic import write_atomically
-from sgdcurves.engines.choice import choose_engine, cumulative_seconds
 from sgdcurves.engines.cuda.backend import torch_device
-from sgdcurves.engines.threads import cores
+from sgdcurves.engines.threads import thread_count
 from sgdcurves.errors import InputError
 from sgdcurves.papers import classic, kuehn, ours, veiga
-from sgdcurves.papers.recipe import Lab, Page
+from sgdcurves.papers.recipe import Job, Lab, Page
 from sgdcurves.papers.report import Section, html_report
+from sgdcurves.papers.simulations import Simulations, forecast
 from sgdcurves.progress import Progress
 from sgdcurves.style import save_figure
-from sgdcurves.version import STREAM_VERSION
 
 RECIPES: dict[str, Callable[[Lab], Page]] = {
     "kuehn-boundary-layer": kuehn.boundary_layer,
@@ -75,90 +70,119 @@ def title_of(name: str) -> str:
 
 
 def reproduce(
-    names: list[str], quick: bool, features: Path | None, out: Path, device: str = "cpu"
+    names: list[str],
+    size: str,
+    features: Path | None,
+    out: Path,
+    device: str = "cpu",
+    threads: int | None = None,
 ) -> Iterator[Section]:
-    """Yield each figure's section once its files are written. The report is whole after each."""
+    """Yield a figure's section each time that it is written. The report is true after each.
+
+    `size` is "quick", "full" or "long". A long reproduction is the full one, and then its longer
+    runs, cheapest first. A figure is drawn again as each of those finishes.
+    """
+    progress, threads = Progress("Reproducing", shown=True), thread_count(threads)
     if checks.choice("device", device, ("cpu", "cuda")) == "cuda":
         if _ON_GPU not in names:
             raise InputError(f'only {_ON_GPU} runs on a GPU; name it too, or use device "cpu"')
         torch_device()
-    sections = []
-    for number, name in enumerate(names, start=1):
-        progress = Progress(f"{name} ({number} of {len(names)})", shown=True)
-        if device == "cuda" and number == 1 and len(names) > 1:
+        if len(names) > 1:
             progress.say(f"Only {_ON_GPU} runs on the GPU. The other figures run on the CPU.")
-        simulate = partial(simulate_all, store=out / "runs", progress=progress)
-        lab = Lab(quick, features, simulate, device if name == _ON_GPU else "cpu")
-        with warnings.catch_warnings():  # a recipe does simulate, and the data keep the note
-            warnings.filterwarnings("ignore", ".*check (it )?with simulate")
-            page = RECIPES[name](lab)
+    with threadpool_limits(1), contextlib.closing(Simulations(out / "runs", threads)) as runs:
+        drafts = [
+            _Draft(name, runs, size, features, device if name == _ON_GPU else "cpu")
+            for name in names
+        ]
+
+        def draw(lacks: Callable[[_Draft], Any]) -> Iterator[Section]:
+            while lacking := list(filter(lacks, drafts)):
+                if not (draft := next(filter(_Draft.is_due, lacking), None)):
+                    runs.wait(progress)
+                elif section := draft.write(out):
+                    _write_report(drafts, size, out)
+                    yield section
+
+        yield from draw(lambda draft: draft.section is None)
+        if longer := [job for draft in drafts for job in draft.unfinished.values()]:
+            progress.say(f"Longer runs to do: {len(longer)}. The report is rewritten after each.")
+            runs.start(sorted(longer, key=forecast), checkpoints=True)
+            yield from draw(lambda draft: draft.unfinished)
+
+
+class _NotYet(Exception):
+    """A recipe has asked for runs that have not finished."""
+
+
+class _Draft:
+    """A figure, and the runs that it waits for. Meanwhile the other figures go ahead."""
+
+    def __init__(
+        self, name: str, runs: Simulations, size: str, features: Path | None, device: str
+    ) -> None:
+        self.name, self._runs = name, runs
+        self.section: Section | None = None
+        self.unfinished: dict[Any, Job] = {}  # of its longer runs
+        self._awaited: list[Job] = []
+        self._horizons: list[str] = []
+        longer = self._longer if size == "long" else None
+        self._lab = Lab(size == "quick", features, self._simulate, device, longer)
+
+    def is_due(self) -> bool:
+        """Whether all its first runs have finished or, once it is drawn, one of its longer ones."""
+        if self.section is None:
+            return all(self._runs.result(job) is not None for job in self._awaited)
+        return bool(self._finished(self.unfinished))
+
+    def write(self, out: Path) -> Section | None:
+        """Write the figure and its data, unless it has to wait for runs."""
+        self.unfinished, self._horizons = {}, []
+        try:
+            with warnings.catch_warnings():  # a recipe does simulate, and the data keep the note
+                warnings.filterwarnings("ignore", ".*check (it )?with simulate")
+                page = RECIPES[self.name](self._lab)
+        except _NotYet:
+            return None
         for label, result in page.data.items():
-            sg.save(result, out / "data" / name / f"{re.sub(r'[^A-Za-z0-9.]+', '-', label)}.nc")
+            stem = re.sub(r"[^A-Za-z0-9.]+", "-", label)
+            sg.save(result, out / "data" / self.name / f"{stem}.nc")
         png = None
         if page.figure is not None:
             for ending in "png", "pdf":
-                save_figure(page.figure, out / f"{name}.{ending}")
-            png = (out / f"{name}.png").read_bytes()
-        sections.append(Section(name, title_of(name), page.caption, png, page.claims))
-        claims = [claim._asdict() for section in sections for claim in section.claims]
-        write_atomically(
-            out / "claims.json", json.dumps(claims, indent=1, ensure_ascii=False).encode()
-        )
-        write_atomically(out / "report.html", html_report(sections, quick).encode())
-        yield sections[-1]
+                save_figure(page.figure, out / f"{self.name}.{ending}")
+            png = (out / f"{self.name}.png").read_bytes()
+        caption = page.caption
+        if self._horizons:
+            caption += f" The longer runs are: {'; '.join(self._horizons)}."
+        self.section = Section(self.name, title_of(self.name), caption, png, page.claims)
+        return self.section
+
+    def _simulate(self, jobs: Mapping[Any, Job]) -> dict[Any, xr.Dataset]:
+        if any(job["model"].takes_rows for job in jobs.values()):  # settings do not identify rows
+            return {key: sg.simulate(**job, progress=False) for key, job in jobs.items()}
+        found = self._finished(jobs)
+        self._awaited = [job for key, job in jobs.items() if key not in found]
+        if self._awaited:
+            self._runs.start(sorted(self._awaited, key=forecast, reverse=True))
+            raise _NotYet
+        return found
+
+    def _longer(self, jobs: Mapping[Any, Job]) -> dict[Any, xr.Dataset]:
+        found = self._finished(jobs)
+        self.unfinished |= {key: job for key, job in jobs.items() if key not in found}
+        for key, job in jobs.items():
+            until, state = job.get("until") or job["at"][-1], " (unfinished)" * (key not in found)
+            self._horizons.append(f"{key}, to α = {until:.3g}{state}")
+        return found
+
+    def _finished(self, jobs: Mapping[Any, Job]) -> dict[Any, xr.Dataset]:
+        results = {key: self._runs.result(job) for key, job in jobs.items()}
+        return {key: result for key, result in results.items() if result is not None}
 
 
-def simulate_all(
-    jobs: Mapping[Any, dict[str, Any]], store: Path, progress: Progress
-) -> dict[Any, xr.Dataset]:
-    """One thread to a chain, since its seeds share lanes. The longest jobs start first."""
-    plans = {key: _plan(job) for key, job in jobs.items()}
-    waiting = sorted(jobs, key=lambda key: plans[key][0])
-    finished: queue.Queue[tuple[Any, Any]] = queue.Queue()
-
-    def work() -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                key = waiting.pop()
-                try:
-                    finished.put((key, _stored_run(jobs[key], plans[key][1], store)))
-                except Exception as failure:  # raised again on the calling thread
-                    finished.put((key, failure))
-
-    for _ in range(1 if any("device" in job for job in jobs.values()) else cores()):
-        threading.Thread(target=work, daemon=True).start()
-    results: dict[Any, xr.Dataset] = {}
-    try:
-        while len(results) < len(jobs):
-            progress.count(len(results), len(jobs), "simulations")
-            with contextlib.suppress(queue.Empty):
-                key, outcome = finished.get(timeout=0.2)
-                if isinstance(outcome, Exception):
-                    raise outcome
-                results[key] = outcome
-    finally:
-        waiting.clear()
-        progress.close()
-    return {key: results[key] for key in jobs}
-
-
-def _plan(job: dict[str, Any]) -> tuple[float, int]:
-    """About how long a job takes, and how many threads it can use well."""
-    learner, until = job["model"].learner(job["sgd"], True), job.get("until") or job["at"][-1]
-    engine = choose_engine("auto", learner, until)
-    seconds = job["seeds"] * cumulative_seconds(engine, learner, until)[1][-1]
-    return seconds, min(cores(), -(-job["seeds"] // engine.most_runs))
-
-
-def _stored_run(job: dict[str, Any], threads: int, store: Path) -> xr.Dataset:
-    if isinstance(job["model"], sg.Features):  # its settings do not identify its rows
-        return sg.simulate(**job, threads=threads, progress=False)
-    settings = [STREAM_VERSION, job["model"].settings(), job["sgd"].settings(), job["seeds"]]
-    settings += [job[name] for name in ("device", "stop") if name in job]
-    text = json.dumps([*settings, job.get("until"), np.ravel(job.get("at", [])).tolist()])
-    path = store / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}.nc"
-    with contextlib.suppress(sg.InputError):
-        return sg.load(path)
-    result = sg.simulate(**job, threads=threads, progress=False)
-    sg.save(result, path)
-    return result
+def _write_report(drafts: list[_Draft], size: str, out: Path) -> None:
+    sections = [draft.section for draft in drafts if draft.section]
+    claims = [claim._asdict() for section in sections for claim in section.claims]
+    write_atomically(out / "claims.json", json.dumps(claims, indent=1, ensure_ascii=False).encode())
+    lacking = len(drafts) - len(sections), sum(len(draft.unfinished) for draft in drafts)
+    write_atomically(out / "report.html", html_report(sections, size, *lacking).encode())

@@ -1,5 +1,7 @@
 """Veiga et al. The settings are those of the authors' public figures."""
 
+import itertools
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from sgdcurves.papers.recipe import (
     EXPONENT_TOLERANCE,
     PREFACTOR_TOLERANCE,
     Claim,
+    Job,
     Lab,
     Page,
     claim,
@@ -21,6 +24,7 @@ from sgdcurves.style import COLOURS, panels, set_title
 
 PAPER = "Veiga et al."
 WIDTHS = [(1.1, -2.2), (5 / 4, -3 / 2), (3 / 2, -3 / 2), (3 / 2, -1 / 2)]
+_NAMED = "delta {} noise {} dim {}"
 
 
 def _model(dim: int, noise: float, students: int = 8, init: str = "teacher-span") -> sg.Committee:
@@ -95,6 +99,24 @@ def plateau(lab: Lab) -> Page:
     return Page("The plateau is about proportional to the label noise.", figure, data, claims)
 
 
+@cache
+def _limit(time: float) -> xr.Dataset:
+    return sg.solve(_model(1000, 0), sg.SGD(8), time, terms="learning")
+
+
+def _has_settled(time: float, final_risk: float) -> bool:
+    """The law is for the plateau, so it needs the transient to have died away."""
+    return late(_limit(time).risk, 2).mean().item() < 0.02 * final_risk
+
+
+@cache
+def _time_to_settle(delta: float, noise: float, dim: int, least: float) -> float:
+    for time in least * np.array([1, 2, 5, 10]):
+        if _has_settled(time, late(_solved(_job(delta, dim, noise, time)).risk, 2).mean().item()):
+            return float(time)
+    return least
+
+
 def perfect_learning(lab: Lab) -> Page:
     """Perfect learning at δ = ½ and ¼, and the final risk against the dimension."""
     dims, time = lab.size([30, 100, 300, 1000], [30, 100]), lab.size(1e4, 1e3)
@@ -108,7 +130,20 @@ def perfect_learning(lab: Lab) -> Page:
         for dim in sizes[noise]
     }
     runs, (figure, axes), claims = lab.simulate(jobs), panels(4), []
-    limit = sg.solve(_model(1000, 0), sg.SGD(8), time, terms="learning")
+    times = dict.fromkeys(itertools.product(deltas, noises), time)
+    if lab.longer:
+        needed = {key: _time_to_settle(*key, sizes[key[1]][-1], time) for key in times}
+        late_jobs = {
+            (delta, noise, dim): _job(delta, dim, noise, needed[delta, noise])
+            for delta, noise, dim in jobs
+            if needed[delta, noise] > time
+        }
+        longer = lab.longer({_NAMED.format(*key): job for key, job in late_jobs.items()})
+        for delta, noise in times:
+            series = {(delta, noise, dim) for dim in sizes[noise]}
+            if all(_NAMED.format(*key) in longer for key in series):  # a slope needs one horizon
+                runs |= {key: longer[_NAMED.format(*key)] for key in series}
+                times[delta, noise] = needed[delta, noise]
     for delta, curves, scaling in zip(deltas, axes[::2], axes[1::2], strict=True):
         timed = [sg.phase(0, delta).in_natural_time(runs[delta, 1e-3, dim]) for dim in dims]
         shown = [
@@ -117,7 +152,7 @@ def perfect_learning(lab: Lab) -> Page:
         ]
         sg.plot(
             *shown,
-            *_labelled("learning terms", limit.sel(alpha=slice(1, None))),
+            *_labelled("learning terms", _limit(times[delta, 1e-3]).sel(alpha=slice(1, None))),
             quantities="risk",
             axes=curves,
         )
@@ -134,8 +169,7 @@ def perfect_learning(lab: Lab) -> Page:
                 color=colour,
                 label=f"noise {noise:g}: slope {found.mean():.2f}",
             )
-            # The law is for the plateau, so it needs the transient to have died away.
-            settled = late(limit.risk, 2).mean() < 0.02 * finals.mean(axis=0).min()
+            settled = _has_settled(times[delta, noise], finals.mean(axis=0).min())
             name = f"delta {delta}, noise {noise}: exponent of the final risk in dim"
             claims.append(
                 claim(
@@ -144,7 +178,7 @@ def perfect_learning(lab: Lab) -> Page:
                     -delta,
                     found,
                     EXPONENT_TOLERANCE,
-                    bool(settled),
+                    settled,
                 )
             )
         scaling.set_ylim(top=8 * scaling.get_ylim()[1])  # room for the legend
@@ -152,31 +186,36 @@ def perfect_learning(lab: Lab) -> Page:
         scaling.set_xticks(dims, map(str, dims))
         scaling.xaxis.minorticks_off()
         scaling.legend(fontsize=7, frameon=False)
-    data = {f"delta {a} noise {b} dim {c}": result for (a, b, c), result in runs.items()}
+    data = {_NAMED.format(*key): result for key, result in runs.items()}
     return Page("The final risk is the mean over the second half of the run.", figure, data, claims)
 
 
 def cost_in_steps(lab: Lab) -> Page:
     """What a smaller rate costs in steps."""
     dim, deltas = lab.size(1000, 100), (0, 1 / 4, 3 / 8, 1 / 2)
-    jobs = {delta: _job(delta, dim, 1e-3, lab.size(1e4, 1e3)) for delta in deltas}
-    runs = lab.simulate(jobs)
+    jobs: dict[Any, Job] = {delta: _job(delta, dim, 1e-3, lab.size(1e4, 1e3)) for delta in deltas}
+    # The fall comes early, so it is cheap at a dim where the ODE has come near the law.
+    wide, small = 4000, deltas[1:]
+    falls = {(delta, wide): _job(delta, wide, 1e-3, 5) for delta in small}
+    runs = lab.simulate(jobs | falls)
 
     def time_to_fall(risk: xr.DataArray) -> float:
         lowest = -np.log(np.minimum.accumulate(risk.values))
         return float(np.exp(np.interp(-np.log(5e-3), lowest, np.log(risk.alpha))))
 
-    small, factors = deltas[1:], [dim**delta for delta in deltas[1:]]
-    found = slopes(factors, np.transpose([list(map(time_to_fall, runs[d].risk)) for d in small]))
-    exact = slopes(factors, [time_to_fall(_solved(jobs[delta]).risk) for delta in small])
+    factors = [wide**delta for delta in small]
+    found = slopes(factors, np.transpose([list(map(time_to_fall, runs[k].risk)) for k in falls]))
+    exact = slopes(factors, [time_to_fall(_solved(job).risk) for job in falls.values()])
     name, reached = (
         "steps to a risk of 0.005: exponent in dim^delta",
         abs(exact - 1) <= EXPONENT_TOLERANCE / 2,
     )
     claims = [claim(name, f"{PAPER}, time scales", 1, found, EXPONENT_TOLERANCE, reached)]
-    figure = sg.plot(*(one.assign_attrs(label=f"delta = {delta}") for delta, one in runs.items()))
-    data = {f"delta {delta}": result for delta, result in runs.items()}
-    return Page("A lower floor takes dim^delta times as many steps.", figure, data, claims)
+    figure = sg.plot(*(runs[delta].assign_attrs(label=f"delta = {delta}") for delta in deltas))
+    data = {f"delta {delta}": runs[delta] for delta in deltas}
+    data |= {f"delta {delta} dim {wide}": runs[delta, wide] for delta in small}
+    caption = f"A lower floor takes dim^delta times as many steps. The claim is for dim = {wide}."
+    return Page(caption, figure, data, claims)
 
 
 def bad_learning(lab: Lab) -> Page:
