@@ -21,7 +21,8 @@ READ = """
 import contextlib, json, re, sys, threading, time, warnings
 import pandas as pd, sklearn.datasets, sgdcurves as sg
 warnings.simplefilter("ignore")
-sg.read_log, sg.read_features
+import xarray
+sg.read_log, sg.read_features, xarray.DataArray([0], {{"x": [0]}})  # imports are not timed
 def heap():
     return int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000
 sizes = [heap()]
@@ -69,6 +70,13 @@ PRINTED = {
         f"{number():.4f}\n"
     ),
 }
+PRINTED["two wordings"] = lambda i: (
+    PRINTED["pairs"](i) + f"step {i}: val loss {number():.4f}\nsaving step {i}\n" * (i % 100 == 0)
+)
+PRINTED["epochs"] = lambda i: (
+    f"Epoch: [{i // 500}][{i % 500:3d}/500]  Time {number():.3f}  Loss {number():.4f}  "
+    f"lr {number():.5f}\n" + f"Epoch {i // 500} done: Loss {number():.4f}\n" * (i % 500 == 499)
+)
 NO_METRIC = {
     "prose": lambda i: " ".join(word() for _ in range(12)) + "\n",
     "prose, numbers": lambda i: " ".join(word() for _ in range(12)) + f" {i}\n",

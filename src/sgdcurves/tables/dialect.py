@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -204,6 +205,7 @@ def _without_comments(rows: list[_Row]) -> list[_Row]:
     return [row for row in rows if not row.cells[0].startswith("#") or is_row(row.cells)]
 
 
+@lru_cache(4096)  # each cell of the head is asked about several times
 def _is_value(cell: str) -> bool:
     return is_number(cell) or is_list(cell)
 

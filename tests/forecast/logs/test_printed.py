@@ -12,7 +12,7 @@ from printed_logs import LOSSES, STEPS, STYLES, printed
 
 import sgdcurves as sg
 from sgdcurves.forecast.logs.line_parser import fields_of
-from sgdcurves.forecast.logs.printed import numbers_in
+from sgdcurves.forecast.logs.shapes import numbers_in
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.* is read as")
 BANNER = "=" * 30 + "\nRun of 2031-05-06, 8 GPUs\nlr: 0.1\nmax steps: 3000\nepochs: 3\n"
@@ -156,7 +156,10 @@ PIECES = st.sampled_from(
 def test_shapes_give_what_parsing_every_line_gives(styles):
     text, keys = "".join(map(printed, styles)), {}
     found, _ = numbers_in(text, lambda key: keys.setdefault(key, len(keys)), len)
-    quick = [([*keys][code], line, cell.decode()) for code, line, cell in zip(*found, strict=True)]
+    quick = [
+        ([*keys][code], line, cell.decode().rstrip("\0\n"))
+        for code, line, cell in zip(*found, strict=True)
+    ]
     slow = [
         ((field.kind, field.name), number, line[field.start : field.end])
         for number, line in enumerate(text.split("\n"))

@@ -45,6 +45,17 @@ def test_the_newest_run_beats_an_old_run_s_higher_checkpoint(tmp_path):
         sg.read_log(tmp_path, "loss")
 
 
+def test_a_run_that_resumed_from_an_earlier_checkpoint_beats_the_state_at_the_top(tmp_path):
+    save_state(tmp_path, 300, finished=True)
+    state = tmp_path / "trainer_state.json"
+    state.write_text(state.read_text().replace("0.005", "0.006"))
+    os.utime(state, (1e9, 1e9))
+    for last in range(400, 1001, 100):
+        save_state(tmp_path / f"checkpoint-{last}", last)
+    with pytest.warns(UserWarning, match="checkpoint-1000 is the latest"):
+        assert sg.read_log(tmp_path, "loss").step[-1] == 1000
+
+
 def test_a_message_names_the_limit_that_was_passed(tmp_path):
     (deep := tmp_path / "a/b/c/d").mkdir(parents=True)
     save_state(deep, 200)

@@ -126,7 +126,7 @@ def _open_run(place: Path, paths: list[Path]) -> dict[Path, Log]:
         logs = read_events(paths) if "tfevents" in paths[0].name else _open_file(paths[0])
         return {place / run.lstrip("/"): log for run, log in logs.items()}
     states, faults = {}, []
-    for path in paths[-MOST_LOGS:]:
+    for path in paths:
         try:
             states[path] = without_summary(_open_text(path))
         except InputError as fault:  # a job may have died as it saved

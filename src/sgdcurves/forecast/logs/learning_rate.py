@@ -9,7 +9,7 @@ import pandas as pd
 
 from sgdcurves.arrays import Array
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import INITIAL, BadCells, Log, choose, is_rate
+from sgdcurves.forecast.logs.log import INITIAL, BadCells, Log, choose, is_rate, on_rows
 from sgdcurves.forecast.logs.readings import Reading
 from sgdcurves.forecast.logs.restarts import on_steps
 from sgdcurves.forecast.logs.sources import Source
@@ -70,6 +70,8 @@ def find_rate(
 
 def _main_group(rates: dict[str, pd.Series]) -> str:
     """The parameter group with the largest rate. Biases may warm up from above, so not its peak."""
+    if len(rates) == 1:
+        return min(rates)
     rates = {name: rate for name, rate in rates.items() if "base" not in words(name)} or rates
     fullest = max(rate.size for rate in rates.values())
     full = {name: rate for name, rate in rates.items() if rate.size > fullest / 2 or not fullest}
@@ -80,7 +82,7 @@ def _resolution(rate: Source) -> float:
     written = rate.log.texts.get(rate.column)
     cells = written() if written else rate.log.sound(rate.column).to_numpy()
     sample = cells[:: 1 + len(cells) // _CELLS_FOR_ROUNDING]
-    return rounding_error(np.array(sample).astype(str).tolist())
+    return rounding_error(map(str, sample))
 
 
 class _Finder(NamedTuple):
@@ -161,7 +163,7 @@ class _Finder(NamedTuple):
 
     def _on_steps(self, log: Log, values: pd.Series, clock: Clock, how: str = "mean") -> pd.Series:
         """Where the step is an epoch, the rate that counts is the mean over it."""
-        if not (changes := clock.steps.reindex(values.index).diff() != 0).all():
+        if not (changes := on_rows(clock.steps, values.index).diff() != 0).all():
             values = values.groupby(changes.cumsum()).transform(how)
         return on_steps(self.path, log, values, clock, [], [])
 
@@ -255,4 +257,4 @@ def _agrees(steps: pd.Series, others: pd.Series) -> bool:
 
 
 def _covers(steps: pd.Series, values: pd.Series) -> bool:
-    return bool(values.index.isin(steps.index).mean() > 0.5)
+    return bool(np.isin(values.index, steps.index).mean() > 0.5)

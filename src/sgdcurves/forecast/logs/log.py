@@ -55,6 +55,7 @@ class Log:
         labels: The columns of text.
         cautions: What was left out or may be wrong; the user is warned of these.
         cut_rows: How many rows were left out as incomplete.
+        past_limit: Why a name may be missing.
         one_run: Its source keeps runs apart, so no column need be tried as a run's label.
         printed: A script printed it, so a step or an epoch holds for the lines after it too.
         wordings: The words of each printed line. Lines of one print statement share them.
@@ -68,6 +69,7 @@ class Log:
     labels: dict[str, pd.Series] = field(default_factory=dict)
     cautions: list[str] = field(default_factory=list)
     cut_rows: int = 0
+    past_limit: str = ""
     one_run: bool = False
     printed: bool = False
     wordings: pd.Categorical | None = None
@@ -90,7 +92,7 @@ class Log:
         """Which of the rows hold a loss or a score."""
         found = np.zeros(rows.size, bool)
         for name in filter(is_measure, self.columns):
-            found |= rows.isin(self.sound(name).index)
+            found |= np.isin(rows, self.sound(name).index)
         return found
 
 
@@ -100,6 +102,15 @@ class BadCells(InputError):
     def __init__(self, message: str, rest: pd.Series | None = None) -> None:
         super().__init__(message)
         self.rest = pd.Series(dtype=float) if rest is None else rest
+
+
+def on_rows(column: pd.Series, rows: pd.Index) -> pd.Series:
+    """Like `reindex`, which takes ten times as long to hash the rows' numbers."""
+    if column.empty or rows.empty or column.index.equals(rows):
+        return column.reindex(rows)
+    dense = np.full(1 + max(column.index.max(), rows.max()), np.nan)
+    dense[column.index] = column
+    return pd.Series(dense[rows], rows, copy=False)
 
 
 def sparse_log(values: dict[str, dict[int, Any]], cautions: list[str]) -> Log:
@@ -130,7 +141,7 @@ def joined(logs: dict[str, Log]) -> Log:
 def choose(
     path: Path, kind: str, wanted: str, names: Collection[str], count: Callable[[str], int]
 ) -> str:
-    """The name itself; or in another case; or else its last words, or a W&B run's name."""
+    """The name itself; or in another case; or else its last words, a W&B run, or some labels."""
     key = folded(wanted)
 
     def ends_in_it(name: str) -> bool:
@@ -145,6 +156,7 @@ def choose(
         lambda name: folded(name) == key,
         lambda name: folded(name[shared:]) == key,  # as when all are of one run
         ends_in_it,
+        lambda name: "/" in wanted and _parts(wanted) <= _parts(name),
     )
     for test in tests if key else ():
         found = [name for name in names if test(name)]
@@ -159,6 +171,10 @@ def choose(
     if not wanted:
         raise InputError(f"name the {kind} to read with --{kind.split()[0]}; {path} has: {held}")
     raise InputError(f"{path} has no {kind} {checks.shown(wanted)}; it has: {held}")
+
+
+def _parts(name: str) -> set[str]:
+    return {*map(folded, name.split("/"))}
 
 
 def listed(names: Collection[str], count: Callable[[str], int]) -> str:

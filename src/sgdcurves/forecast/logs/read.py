@@ -13,7 +13,7 @@ from sgdcurves import checks
 from sgdcurves.errors import InputError
 from sgdcurves.forecast.logs.formats import open_logs
 from sgdcurves.forecast.logs.learning_rate import find_rate
-from sgdcurves.forecast.logs.log import SCALES, choose, is_rate, scale_of
+from sgdcurves.forecast.logs.log import SCALES, choose, is_rate, on_rows, scale_of
 from sgdcurves.forecast.logs.readings import Reading, chosen, readings_of
 from sgdcurves.forecast.logs.restarts import on_steps, silence, without_zeros
 from sgdcurves.forecast.logs.sources import Source, find_sources
@@ -90,7 +90,7 @@ def read_log(
     curve = on_steps(path, source.log, values, clock, notes, cautions)
     if " - " not in source.column:  # in W&B's "run - metric", the later steps are other runs'
         steps = source.within(clock.steps).loc[reading.stage]
-        cautions += silence(name, clock.steps.reindex(values.index), steps)
+        cautions += silence(name, on_rows(clock.steps, values.index), steps)
     attrs = {"metric": name, "step_name": printable(clock.name), **curve.attrs}
     left_out = source.size() + source.log.cut_rows - attrs.pop("used") + curve.size
     curve = without_zeros(name, curve, cautions)
@@ -111,9 +111,10 @@ def read_log(
         elif rate.name.lower().replace("_", " ") != "learning rate":
             notes.append(f"The learning rate is {rate.name}.")
         steps, rates = rate.values.index.to_numpy(), rate.values.to_numpy()
-        result.coords["lr"] = "step", np.interp(curve.index, steps, rates)
+        beside = np.array_equal(steps, curve.index)
+        result.coords["lr"] = "step", rates if beside else np.interp(curve.index, steps, rates)
         result.attrs |= {"lr_name": rate.name, "lr_resolution": rate.resolution}
-        if not np.array_equal(steps, curve.index):
+        if not beside:
             result.attrs |= {"lr_steps": steps, "lr_values": rates}
     rows = {0: "no rows are", 1: "1 row is"}.get(left_out, f"{left_out:,} rows are")
     told = f"the learning rate is {rate.name}" if rate else "no learning rate is read"
@@ -132,7 +133,11 @@ def _wanted(
     """The curve of this name. Of several curves with one name, loss#2 is the second."""
     numbered = re.fullmatch(r"(.+)#(\d{1,9})", metric) if metric not in sources else None
     wanted = numbered[1] if numbered else metric
-    name = choose(path, "metric", wanted, sources, lambda own: sources[own].size())
+    try:
+        name = choose(path, "metric", wanted, sources, lambda own: sources[own].size())
+    except InputError as fault:
+        limits = {source.log.past_limit for source in sources.values()} - {""}
+        raise InputError("; ".join([str(fault), *limits])) from None
     if (source := sources[name]).values().empty:
         raise InputError(f"{path} has no values of {name}; choose another metric")
     readings = readings_of(path, source, step, notes)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import Log, is_evaluation, is_measure, is_score
+from sgdcurves.forecast.logs.log import Log, is_evaluation, is_measure, is_score, on_rows
 from sgdcurves.forecast.logs.sources import Source
 from sgdcurves.forecast.logs.steps import COUNTERS, LIKELY, ROW, Clock, find_clock, named
 
@@ -40,11 +40,13 @@ def readings_of(path: Path, source: Source, step: str | None, notes: list[str]) 
     if log.printed and is_evaluation(source.column):
         values = _one_for_each_pass(log, source.column, values, notes)
     clock = find_clock(path, log, source.column, values.index, step)
-    whole, steps = Reading(values, clock=clock), clock.steps.reindex(values.index)
+    whole, steps = Reading(values, clock=clock), on_rows(clock.steps, values.index)
     if clock.name == "alpha" or any(log.sound(n).nunique() > 1 for n in named(log, "seed")):
         return [whole]
     if clock.name == ROW and step is None:
         steps = _turns(log.wording(values.index), steps)
+    if (np.diff(steps) > 0).all():
+        return [whole]
     rows, timeless = pd.DataFrame({"step": steps, "value": values}), steps.isna()
     found = [
         stage

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import Log
+from sgdcurves.forecast.logs.log import Log, on_rows
 from sgdcurves.forecast.logs.steps import Clock, named
 from sgdcurves.tables.names import words
 
@@ -22,11 +22,12 @@ def on_steps(
 
     Its `attrs` hold how many of the values were `used`, and any step that it `diverged_at`.
     """
-    steps = clock.steps.reindex(values.index)
+    steps = on_rows(clock.steps, values.index)
     timed = np.isfinite(steps)
     if not timed.all():
         cautions.append(f"Values with no {clock.name} are left out: {(~timed).sum():,} of them.")
-    rows = pd.DataFrame({"step": steps, "value": values, "seed": 0.0})[timed]
+        steps, values = steps[timed], values[timed]
+    rows = pd.DataFrame({"step": steps, "value": values, "seed": 0.0}, copy=False)
     for name in named(log, "seed")[:1]:
         seeds = log.columns[name]()
         rows["seed"] = seeds.reindex(rows.index, method="ffill").fillna(0)
@@ -50,8 +51,11 @@ def on_steps(
             f"at step {broken.min():.12g}. The run may have diverged."
         )
     curve = mean_of(runs, notes, cautions)
-    curve.attrs = {"used": sum(run.loc[curve.index[0] : curve.index[-1]].size for run in runs)}
-    if ends := [step for step in ends if step > curve.index[-1]]:
+    first, last = curve.index[[0, -1]]
+    curve.attrs = {
+        "used": int(sum(((first <= run.index) & (run.index <= last)).sum() for run in runs))
+    }
+    if ends := [step for step in ends if step > last]:
         curve.attrs["diverged_at"] = min(ends)
     return curve
 

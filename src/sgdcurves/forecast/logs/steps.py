@@ -8,14 +8,23 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves.errors import InputError
-from sgdcurves.forecast.logs.log import BAR, Log, choose, is_evaluation, is_measure, is_rate, listed
+from sgdcurves.forecast.logs.log import (
+    BAR,
+    Log,
+    choose,
+    is_evaluation,
+    is_measure,
+    is_rate,
+    listed,
+    on_rows,
+)
 from sgdcurves.tables.names import folded, part, stem, words
 
 ROW = "row"
 # In order of preference, as `folded` spells them.
 COUNTERS = (
     *("trainerglobalstep", "globalstep", "step", "steps"),
-    *("iteration", "iterations", "iter", "iternum"),
+    *("iteration", "iterations", "iter", "iternum", "totalcount"),
 )
 EPOCHS = ("epoch", "epochs")
 _AMOUNTS = ("alpha", "examples", "samples", "tokens", "t")
@@ -122,24 +131,30 @@ class _View:
 
     def __init__(self, log: Log, rows: pd.Index) -> None:
         self._log, self._rows = log, rows
-        self._on_rows = cache(lambda name: self._steps(name).reindex(rows))
+        self._own = cache(lambda name: on_rows(log.sound(name), rows))
+        self._filled = cache(
+            lambda name: self._own(name) if self._is_own(name) else on_rows(self._steps(name), rows)
+        )
+        self.values = cache(lambda name: self._filled(name).dropna())
         self._epoch = next(filter(self.has, named(log, *EPOCHS)), None)
 
     def best(self, metric: str) -> Clock | None:
         """The counter with the least flaws. A name only breaks a tie, and spares reading others."""
-        log, flaws = self._log, {}
+        log, flaws = self._log, dict[str, _Flaws]()
         # With accumulated gradients, step repeats where iter does not.
-        counters = sorted(named(log, *COUNTERS), key=lambda name: not self._changes(name) > 0.75)
+        if len(counters := named(log, *COUNTERS)) > 1:
+            counters.sort(key=lambda name: not self._changes(name) > 0.75)
         others = [n for n in log.columns if not (is_bookkeeping(n) or is_measure(n) or is_rate(n))]
-        others = sorted({*others} - {metric}, key=lambda n: (_is_time(n), others.index(n)))
+        others = sorted((name for name in others if name != metric), key=_is_time)
         likely = named(log, *LIKELY)
         for name in [*counters, *named(log, *EPOCHS, *_AMOUNTS), *likely, BAR, *others]:
-            if name not in (*likely, BAR, *others):
+            at_best = _Flaws(_is_time(name), unnamed=not is_bookkeeping(name))
+            if flaws and min(flaws.values()) <= at_best:
+                continue
+            if is_bookkeeping(name) and name not in (*likely, BAR):
                 log.columns[name]()  # a fault in it is reported, not passed over
             if (own := self._flaws(name)) is not None:
                 flaws[name] = own
-                if not any(own):
-                    break
         if not flaws:
             return None
         name = min(flaws, key=flaws.__getitem__)
@@ -223,31 +238,30 @@ class _View:
         assert self._epoch
         # A start that was abandoned may have had epochs of another length.
         counts = self.values(name)
-        places = self._on_rows(self._epoch)[counts.index] // 1 * (counts.max() + 1) + counts
+        places = (
+            np.floor(on_rows(self._filled(self._epoch), counts.index)) * (counts.max() + 1) + counts
+        )
         counts = counts[~(places > places[::-1].cummin()[::-1])]
-        seen = np.unique(counts)
+        seen = np.sort(counts.unique())
         gaps = np.unique(np.diff(seen))
         # Logged at 0, 10, … 90, an epoch has 100 steps.
         length = max(
             seen[-1] + (seen[0] == 0), seen[-1] - seen[0] + gaps[0] if gaps.size == 1 else 0
         )
         if name in self._log.totals:
-            total = self._log.totals[name]().reindex(counts.index).max()
+            total = on_rows(self._log.totals[name](), counts.index).max()
             length = total if seen[-1] <= total <= 2 * length else length
-        epochs = self._steps(self._epoch)
-        steps = (epochs - (epochs.min() >= 1)) // 1 * length + self._steps(name)
+        epochs, own = self._steps(self._epoch), self._steps(name)
+        steps = np.floor(on_rows(epochs, own.index) - (epochs.min() >= 1)) * length + own
         note = f"The step is a running count of {name}, with {length:,g} to each {self._epoch}."
         return Clock(name, steps.dropna(), note, built=True)
-
-    def values(self, name: str) -> pd.Series:
-        return self._on_rows(name).dropna()
 
     def has(self, name: str) -> bool:
         return bool(self.values(name).size > self._rows.size / 2)
 
     def rises(self, name: str) -> float:
         """The share of the rows on which it goes up; or down, if the rows are sorted backwards."""
-        changes = self.values(name).diff().dropna()
+        changes = np.diff(self.values(name))
         backwards = is_bookkeeping(name) and (changes < 0).all()
         return float((changes != 0 if backwards else changes > 0).sum() / max(1, changes.size))
 
@@ -269,14 +283,14 @@ class _View:
 
     def _changes_with_epoch(self, name: str) -> tuple[pd.Series, pd.Series]:
         own = self.values(name)
-        return own.diff(), self._on_rows(self._epoch).reindex(own.index).diff()
+        return own.diff(), on_rows(self._filled(self._epoch), own.index).diff()
 
     def _changes(self, name: str) -> float:
         return float((self.values(name).diff().dropna() != 0).mean())
 
     def _is_own(self, name: str) -> bool:
         """Whether it stands on the rows themselves, and is not carried over from other lines."""
-        return bool(self._log.sound(name).reindex(self._rows).count() > self._rows.size / 2)
+        return bool(self._own(name).count() > self._rows.size / 2)
 
     def _steps(self, name: str) -> pd.Series:
         column = self._log.sound(name)
