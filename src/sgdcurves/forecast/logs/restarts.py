@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sgdcurves.errors import InputError
+from sgdcurves.forecast.curve import Diverged
 from sgdcurves.forecast.logs.log import Log, on_rows
 from sgdcurves.forecast.logs.steps import Clock, named
 from sgdcurves.tables.names import words
@@ -44,7 +45,10 @@ def on_steps(
     broken = np.concatenate([[], *(run.index[~np.isfinite(run)] for run in runs)])
     ends = [step for run in runs if (step := _diverged_at(run)) is not None]
     if not (runs := [kept for run in runs if (kept := run[np.isfinite(run)]).size]):
-        raise InputError(f"{path} has no finite value with a {clock.name}; choose another metric")
+        raise (Diverged if broken.size else InputError)(
+            f"{path} has no finite value with a {clock.name}, so the run diverged at once or never "
+            "logged one; choose another metric or run"
+        )
     if broken.size:
         cautions.append(
             f"Values that are NaN or infinite are left out: {broken.size:,} of them, the first "
