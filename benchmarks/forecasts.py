@@ -23,6 +23,7 @@ def judged(case):
     """One row of the study. A curve that `fit` refuses has only its family."""
     end, truth = float(case.curve.step[-1]), float(case.curve[-1])
     seen = case.curve.sel(step=slice(None, end / 10 * (1 + 1e-9))).reset_coords(drop=True)
+    seen.attrs.pop("step_unit", None)  # the end is in the log's own unit, whatever that is
     try:
         fit = sg.fit(seen, until=end)
     except sg.InputError:

@@ -3,7 +3,8 @@
     python benchmarks/rank.py FOLDER_OF_CURVES
 
 A sweep is the lr-scheduling runs of one model and length, which public_runs.py describes. Beside
-the whole sweeps stand random ones of five runs. This takes about a minute on one core.
+the whole sweeps stand random ones of five runs, drawn from the four large ones. The correlation of
+the errors was set on the two shorter of those. This takes about a minute on one core.
 """
 
 import argparse
@@ -16,9 +17,10 @@ from public_runs import lr_scheduling, print_table
 from threadpoolctl import threadpool_limits
 
 import sgdcurves as sg
-from sgdcurves.forecast.rank import chances_of_best, kept, ranked
+from sgdcurves.forecast.rank import chances_of_best, kept, peak_rate, ranked
 
 SMALL, DRAWS = 5, 100
+TUNED_UP_TO = 25_000  # steps
 
 
 def ranking(runs):
@@ -26,7 +28,9 @@ def ranking(runs):
     end = min(float(run.step[-1]) for run in runs.values())
     halves = {name: run.sel(step=slice(end / 2)) for name, run in runs.items()}
     plans = {name: sg.schedules.table(run.step, run.lr) for name, run in runs.items()}
-    table = ranked(halves, end, plans)[0]
+    table, fits, _ = ranked(halves, end, plans)
+    table["peak"] = pd.Series({name: peak_rate(fit) for name, fit in fits.items()})
+    table["length"] = end
     table["now"] = pd.Series({name: float(run[-1]) for name, run in halves.items()})
     table["end"] = pd.Series(
         {name: float(run.sel(step=end, method="nearest")) for name, run in runs.items()}
@@ -37,7 +41,8 @@ def ranking(runs):
 def among(table):
     """The same for some of the runs, without fitting them again."""
     known = table.dropna(subset="forecast").sort_values("forecast")
-    keep = kept(chances_of_best(known[["forecast", "low", "high"]].to_numpy()))
+    values = known[["forecast", "low", "high"]].to_numpy()
+    keep = kept(chances_of_best(values, known.peak.to_numpy()))
     return pd.concat([known.assign(keep=keep), table.drop(known.index)])
 
 
@@ -70,8 +75,14 @@ def main():
     seconds = (time.process_time() - start) * 100 / len(runs)
     rng, large = np.random.default_rng(0), [table for table in tables if len(table) > 2 * SMALL]
     small = [among(one.sample(SMALL, random_state=rng)) for one in large for _ in range(DRAWS)]
+    kinds = {
+        "All": tables,
+        "Of over 10 runs": large,
+        "Random fives, held out": [table for table in small if table.length.max() > TUNED_UP_TO],
+        "Random fives, tuning": [table for table in small if table.length.max() <= TUNED_UP_TO],
+    }
     rows = []
-    for name, sweeps in {"All": tables, "Of over 10 runs": large, "Random fives": small}.items():
+    for name, sweeps in kinds.items():
         study = pd.DataFrame([row for table in sweeps for row in judged(table)])
         for rule, part in study.groupby("rule", sort=False):
             shares = (

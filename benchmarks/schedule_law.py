@@ -83,22 +83,29 @@ def halves(folder):
     index, runs = lr_scheduling(folder)
     study = index.join(pd.DataFrame([judged(run, 0.5) for run in runs]))
     held_out = study[~study.tuning]
-    groups = {"held out": held_out}
+    groups = {"the other runs": held_out}
     groups |= {f"- {kind}": part for kind, part in held_out.groupby("kind")}
     groups["tuning"] = study[study.tuning]
     groups |= {f"all at rate {lr:g}": part for lr, part in study.groupby("peak_lr")}
     lengths = pd.cut(study.iterations, [0, 20_000, 40_000, 50_000])
     groups |= {f"all of {n} steps": part for n, part in study.groupby(lengths, observed=True)}
-    long = [as_curve(pd.read_csv(path)) for path in sorted((folder / "long-runs").glob("*.csv"))]
-    groups["long runs"] = pd.DataFrame([judged(run, 0.5) for run in long])
+    for length in 100_000, 200_000:
+        groups[f"of {length} steps"] = _halves_of(folder.glob(f"long-runs/{length}_*.csv"))
+    groups["MultiPowerLaw"] = _halves_of(folder.glob("multipowerlaw/*/*.csv"))
+    ladder = pd.read_csv(folder / "olmo-ladder" / "curves.csv").groupby("run")
+    groups["OLMo"] = pd.DataFrame([judged(as_curve(run), 0.5) for _, run in ladder])
     print_judged(groups)
+
+
+def _halves_of(paths):
+    return pd.DataFrame([judged(as_curve(pd.read_csv(path)), 0.5) for path in paths])
 
 
 def quarters(folder):
     """The same from a quarter of the way."""
     index, runs = lr_scheduling(folder)
     rows = [judged(runs[i], 0.25) for i in index.index[~index.tuning]]
-    print_judged({"held out, from a quarter": pd.DataFrame(rows)})
+    print_judged({"the other runs, from a quarter": pd.DataFrame(rows)})
 
 
 def print_judged(groups):

@@ -20,14 +20,6 @@ def write(curve=HALF, name="log.csv"):
     curve.to_dataframe().to_csv(name)
 
 
-@pytest.fixture
-def unseen(monkeypatch):
-    """Drawing takes most of a command's time. The figures are kept, and not rendered."""
-    figures = []
-    monkeypatch.setattr("sgdcurves.style.save_figure", lambda one, _: figures.append(one))
-    return figures
-
-
 @pytest.mark.parametrize(
     ("text", "steps", "rates"),
     [

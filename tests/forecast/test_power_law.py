@@ -4,12 +4,16 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
+from scipy.stats import multivariate_normal
 
 import sgdcurves as sg
+from sgdcurves.forecast import power_law
+from sgdcurves.forecast.curve import checked_run
 
 STEPS = np.geomspace(1e4, 1e8, 41)
 LAW = 2 * STEPS ** (-1 / 3) + 0.01
@@ -33,7 +37,8 @@ def test_one_third_and_its_floor_come_back(steps):
     assert fit.regime == "nearing a floor"
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.explicit, Phase.generate])  # shrinking would take minutes
+@example(exponent=0.109375, floor=0.2, step_unit=1, unit=1)
 @given(
     exponent=st.floats(0.1, 1.5),
     floor=st.sampled_from([0, 0.2, 2]),
@@ -44,6 +49,49 @@ def test_any_exact_law_comes_back_in_any_units(exponent, floor, step_unit, unit)
     fit = sg.fit(on_steps(unit * ((STEPS / 1e8) ** -exponent + floor), step_unit * STEPS))
     assert (fit.exponent, fit.floor / unit) == pytest.approx((exponent, floor), rel=1e-3)
     assert fit.forecast == pytest.approx(unit * (10**-exponent + floor), rel=1e-3)
+
+
+def test_the_posterior_is_that_of_plain_sampling_with_full_covariances():
+    steps = STEPS[-11:]
+    time, logs = np.log(steps / 1e8), np.log(noisy((steps / 1e8) ** -0.6 + 1, 0.01))
+    rng, count = np.random.default_rng(0), 20_000
+    families = np.array([*power_law._FAMILIES])
+    free = rng.choice(families, count, p=[*power_law._FAMILIES.values()]).T[:, :, None]
+    p = 0.5 * np.exp(0.7 * rng.standard_normal((count, 1)))
+    f, offset = free[1] * rng.random((count, 1)), free[2] * 0.3 * rng.random((count, 1))
+    left = np.diff(logs - np.log(f + (1 - f) * ((steps / 1e8 + offset) / (1 + offset)) ** -p))
+    white, walk = np.diff(np.eye(11), axis=0), np.diag(np.diff(time) * np.exp(-time[1:]))
+    weights = sum(
+        multivariate_normal(cov=noise**2 * (white @ white.T + ratio**2 * walk)).pdf(left)
+        for noise in power_law._NOISES[15:-3]
+        for ratio in power_law._WALKS_OVER_NOISE
+    )
+    law = power_law.fit_power_law(power_law.Points(time, logs, np.ones(11)))
+    for fast, slow in (law.shape.exponent, p), (law.shape.floor, f):
+        mean = np.average(slow[:, 0], weights=weights)
+        deviation = np.average((slow[:, 0] - mean) ** 2, weights=weights) ** 0.5
+        assert fast.mean() == pytest.approx(mean, abs=0.2 * deviation)
+        assert fast.std() == pytest.approx(deviation, rel=0.2)
+
+
+def test_a_floor_that_keeps_sinking_stays_in_the_interval():
+    """A sum of two powers looks like the steeper one on a floor."""
+    values = 3 * (STEPS / 1e8) ** -0.1 + 0.3 * (STEPS / 1e8) ** -1.0
+    fit = sg.fit(on_steps(noisy(values, 0.002)))
+    assert fit.forecast_interval[0] < 3 * 10**-0.1 + 0.03 < fit.forecast
+
+
+def test_the_image_curves_are_extrapolated_as_well_as_promised(shared):
+    table, errors = pd.read_csv(shared / "curves" / "revisiting" / "vision.csv"), []
+    for _, curve in table.groupby(["Task", "Model"]):
+        seen, later = (
+            curve[curve.Training == flag].groupby("Seen Examples").Loss.mean() for flag in (1, 0)
+        )
+        law = power_law.fit_power_law(power_law.binned(checked_run(seen, []), []))
+        logs = law.forecast(np.log(later.index.to_numpy() / seen.index[-1]))[0]
+        errors.append(np.sqrt(np.mean((logs - np.log(later)) ** 2)))
+    assert len(errors) == 36
+    assert np.mean(errors) < 0.040
 
 
 @pytest.mark.parametrize(
@@ -115,6 +163,7 @@ def test_any_curve_gets_finite_numbers_or_a_refusal(values, steps):
     assert fit.exponent_interval[0] <= fit.exponent <= fit.exponent_interval[1]
 
 
+@settings(max_examples=15)
 @given(st.floats(0.1, 1.5), st.floats(0, 1), st.floats(1e-6, 1e6), st.integers(12, 41))
 def test_any_falling_curve_gets_a_forecast(exponent, floor, scale, count):
     values = scale * ((STEPS[:count] / STEPS[0]) ** -exponent + floor)

@@ -1,8 +1,9 @@
 """`sgdcurves fit` and `sgdcurves rank`, and what the forecasts' commands share."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,8 +22,10 @@ from sgdcurves.cli.output import (
 )
 from sgdcurves.errors import InputError
 from sgdcurves.forecast import report
+from sgdcurves.forecast.curve import Diverged
 from sgdcurves.forecast.fit import fit_named
 from sgdcurves.forecast.logs.flags import LOG, LogFlags
+from sgdcurves.forecast.logs.read import curves_in
 from sgdcurves.forecast.rank import ranked
 from sgdcurves.forecast.report import shown, whole_score
 from sgdcurves.forecast.result import Fit
@@ -94,7 +97,11 @@ def _content(result: Fit) -> dict[str, Any]:
 @reads_text
 def rank(
     log: Annotated[
-        list[Path], Parameter(name="--log", help="A log for each run, of any kind that fit reads.")
+        list[Path],
+        Parameter(
+            name="--log",
+            help="A log for each run, of any kind that fit reads; or one that holds them all.",
+        ),
     ],
     *,
     until: float | None = None,
@@ -113,7 +120,7 @@ def rank(
     if len(set(log)) < len(log):
         raise InputError("a log is given twice; give each once")
     claim(output.out, _RANK_FILES, output.overwrite)
-    curves = {str(path): reading.read(path) for path in log}
+    curves = _sweep(log, reading)
     table, fits, cautions = ranked(curves, until, schedule)
     save(
         xr.Dataset(table.set_axis(np.array(table.index, str)).rename_axis("run")),
@@ -132,7 +139,26 @@ def rank(
         print_table(*report.ranking(table, fits))
     content = {"metric": curve.metric, "table": table.reset_index().to_dict("records")}
     notes += cautions
-    finish(output, content | {"notes": notes}, _RANK_FILES, curves.values(), notes, cautions)
+    # The best run's source stands for all: a line for each would bury the table.
+    finish(output, content | {"notes": notes}, _RANK_FILES, [curve], notes, cautions)
+
+
+def _sweep(logs: list[Path], reading: LogFlags) -> dict[str, xr.DataArray | Diverged]:
+    """A curve from each log; or from a single log, every curve whose name ends in the metric."""
+    runs = {str(path): (path, reading) for path in logs}
+    if len(logs) == 1 and reading.metric:
+        ending = re.compile(rf"(?i)(.+?)(?: - |/){re.escape(reading.metric)}")
+        names = (name for name, *_ in curves_in(logs[0], reading.step, reading.pattern))
+        found = filter(None, map(ending.fullmatch, names))
+        runs = {name[1]: (logs[0], replace(reading, metric=name[0])) for name in found} or runs
+    curves: dict[str, xr.DataArray | Diverged] = {}
+    for name, (path, flags) in runs.items():
+        try:
+            curve = flags.read(path)
+            curves[name] = curve if flags is reading else curve.assign_attrs(metric=reading.metric)
+        except Diverged as error:
+            curves[name] = error
+    return curves
 
 
 def draw(make: Callable[[Any], object], output: OutputFlags, stem: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter, percentile_filter
 
@@ -23,6 +24,8 @@ NORMAL_95 = 1.645
 STEP_NAMES = ("step", "steps", "iteration", "iter", "epoch")
 _RATE_NAMES = ("lr", "learning_rate")
 _NO_RATE = "name the right column with --lr-column, or fit without a rate with --lr-column none"
+
+_RESTART = "so it has no forecast; restart it from an earlier checkpoint, with a lower rate"
 
 _ERROR = re.compile(r"(?<![a-z])(err|error|errors|wer|cer)(?![a-z])")
 _LOSS = re.compile(r"squared?|abs|loss")
@@ -40,7 +43,7 @@ class NotLearning(InputError):
 
 
 class Diverged(NotLearning):
-    """The curve ends in NaN or infinity."""
+    """The curve ends in NaN or infinity, or has jumped up for good."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +118,8 @@ def checked_run(curve: Any, notes: list[str], name: str = "the run") -> Run:
     steps, values = curve[clock].values.astype(float), curve.values.astype(float)
     for index in np.flatnonzero(np.diff(steps) == 0):
         raise InputError(f"{clock} {steps[index]:g} is repeated; keep one value for each")
+    if (values <= LARGEST).any():  # an overflow is on its way
+        values = np.where(values > LARGEST, np.inf, values)
     finite = np.isfinite(values)
     _check_not_diverged(steps, values, attrs.get("diverged_at"), notes)
     if not finite.all():
@@ -122,6 +127,7 @@ def checked_run(curve: Any, notes: list[str], name: str = "the run") -> Run:
     rates = _logged_rates(curve, steps)
     steps, values = (array[finite & (steps > 0)] for array in (steps, values))
     _check_range(steps, values)
+    _check_no_jump(steps, values)
     curve = xr.DataArray(values, {"step": steps}, name=metric, attrs={"step_name": clock, **attrs})
     if rates is None:
         return Run(name, curve, None)
@@ -197,7 +203,23 @@ def _check_not_diverged(
     if logged is not None:
         raise Diverged(
             f"the run diverged at step {logged:g}: its values are NaN or infinite from there on, "
-            "so it has no forecast; restart it from an earlier checkpoint, with a lower rate"
+            f"{_RESTART}"
+        )
+
+
+def _check_no_jump(steps: Floats, values: Floats) -> None:
+    """A run may diverge to finite values: faster than it overfits, and for longer than a spike."""
+    lag = max(values.size // 30, 2)
+    place = np.arange(2 * lag, values.size - 1)
+    before = sliding_window_view(values, lag).max(axis=1)[place - 2 * lag + 1]
+    after = np.minimum.accumulate(values[::-1])[::-1][place]
+    gained = np.maximum.accumulate(values)[place - lag] - before
+    is_large = (after > 2 * before) & (after - before > gained / 4) & (gained > before / 20)
+    lasts = (place < values.size - 2) & (steps[place] < 0.98 * steps[-1])
+    for index in np.flatnonzero(is_large & (lasts | (after > 100 * before))):
+        raise Diverged(
+            f"the run diverged at step {steps[place[index]]:g}: it jumps from {before[index]:.3g} "
+            f"to {after[index]:.3g} or more and stays there, {_RESTART}"
         )
 
 
@@ -235,7 +257,7 @@ def _check_range(steps: Floats, values: Floats) -> None:
     if values.max() > LARGEST or steps[0] < SMALLEST or steps[-1] > LARGEST:
         raise InputError(
             f"the curve's steps or values pass the limits of {SMALLEST:g} and {LARGEST:g}; "
-            "rescale them, or leave out the part where the run diverged"
+            "rescale them"
         )
     if steps[-1] < 1.01 * steps[0]:
         raise InputError(

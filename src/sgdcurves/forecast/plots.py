@@ -183,6 +183,12 @@ def plot_rank(table: pd.DataFrame, fits: Mapping[str, Fit]) -> Figure:
     left.set(xlabel=wrapped(curve.step_name, 40), ylabel=wrapped(shown_name(curve), 32))
     left.locator_params(axis="x", nbins=5)
     left.set_title("logged and forecast; grey runs can be stopped", fontsize=9)
+    # One wide interval must not squash the rest.
+    listed = table[table.forecast.notna()][:_MOST_NAMED]
+    low, high = listed.low.min(), min(listed.high.max(), 1.5 * listed.forecast.max())
+    right.set_xlim(
+        *sorted(shown(curve, np.array([low, high]) + np.array([-1, 1]) * (high - low) / 20))
+    )
     # Paths differ at their ends.
     names = [name if len(name) <= 18 else f"...{name[-15:]}" for name in fits]
     _name_ends(right, names[:_MOST_NAMED], curve)

@@ -1,6 +1,6 @@
 """The posterior of the schedule law, by Laplace's approximation under each of a few priors.
 
-The constants were set on the tuning runs of benchmarks/schedule_law.py.
+The constants are empirical; benchmarks/schedule_law.py and scale.py measure the coverage they give.
 """
 
 import math
@@ -39,6 +39,8 @@ _LEAST_MISFIT = 1.2e-3
 _EARLY = 0.2  # at this share of a run's summed rate, the law is taken to be twice as far off
 _OUTLIER = 3.0
 _NUDGE = 1e-6
+_FIRST_LOOK, _MOST_EVALUATIONS = 16, 80
+_HOPELESS = 30.0  # in log evidence
 
 # The law's own error where H, Δ or the size goes beyond all that was seen, as a share of the
 # change that the law predicts from that.
@@ -138,7 +140,7 @@ class Posterior:
     """The fitted law.
 
     Attributes:
-        modes: One for each prior, the most probable first.
+        modes: One for each prior that is not hopeless, the most probable first.
         residuals: For each run, the log of each bin's value over the law's.
         misfit: The typical late residual that scatter does not explain.
         misfits: The same for each run by itself.
@@ -259,12 +261,17 @@ def fit_law(runs: Sequence[Bins], is_error: bool, unknown_sum: float = 0.0) -> P
         _with_unknown_start(prior, unknown_sum / units.summed)
         for prior in (FOR_ERRORS if is_error else FOR_LOSSES)
     )
-    mode = _mode(widest, residuals, np.hypot(scatter, 0.005 * early), None)
+    mode = _mode(widest, residuals, np.hypot(scatter, 0.005 * early), None, _FIRST_LOOK)
     for _ in range(3):
         stderr, misfit = errors(residuals(Parameters(*mode.best)))
         mode = _mode(widest, residuals, stderr, mode.best)
-    rivals = [_mode(prior, residuals, stderr, None) for prior in others]
-    modes = sorted([mode, *rivals], key=lambda mode: -mode.log_evidence)
+    modes = [mode]
+    for prior in others:
+        rival = _mode(prior, residuals, stderr, None, _FIRST_LOOK)
+        # Under a prior that is far off, the search would crawl on to a mode that has no weight.
+        if rival.log_evidence > mode.log_evidence - _HOPELESS:
+            modes.append(_mode(prior, residuals, stderr, rival.best))
+    modes.sort(key=lambda mode: -mode.log_evidence)
     law = Parameters(*modes[0].best)
     left, states = residuals(law), [state(law, path) for path in paths]
     each = np.split(np.arange(left.size), np.cumsum(lengths)[:-1])
@@ -289,7 +296,11 @@ def _with_unknown_start(prior: Prior, uncertainty: float) -> Prior:
 
 
 def _mode(
-    prior: Prior, residuals: Callable[[Parameters], Floats], stderr: Floats, start: Floats | None
+    prior: Prior,
+    residuals: Callable[[Parameters], Floats],
+    stderr: Floats,
+    start: Floats | None,
+    evaluations: int = _MOST_EVALUATIONS,
 ) -> Mode:
     mean, deviation = np.transpose(prior.moments)
     low, high = np.transpose(LIMITS)
@@ -307,7 +318,7 @@ def _mode(
 
     start = np.clip(mean, low + 1e-2, high - 1e-2) if start is None else start
     found = least_squares(
-        scaled, start, jacobian, (low, high), x_scale=deviation, ftol=1e-5, max_nfev=80
+        scaled, start, jacobian, (low, high), x_scale=deviation, ftol=1e-5, max_nfev=evaluations
     )
     _, singular, axes = np.linalg.svd(found.jac * deviation, full_matrices=False)
     root = deviation[:, None] * axes.T / singular

@@ -4,8 +4,8 @@ With x the step over the last step, over the last factor of ten in steps,
 
     log value = c + log(f + (1 − f)·((x + x₀)/(1 + x₀))^(−p)) + a random walk in log x + noise
 
-The walk makes a forecast go on from where the curve is. The constants were set on the tuning
-curves of benchmarks/forecasts.py.
+The walk makes a forecast go on from where the curve is. The constants are empirical, and
+benchmarks/forecasts.py measures the error and the coverage that they give.
 """
 
 import math
@@ -37,10 +37,11 @@ _FAMILIES: dict[tuple[int, ...], float] = {
     (1, 1, 1): 0.56,
 }
 _TYPICAL_EXPONENT, _EXPONENT_WIDTH, _MOST_OFFSET = 0.5, 0.7, 0.3
-_NOISES, _WALKS_OVER_NOISE = np.geomspace(1e-6, 2, 30), np.geomspace(0.1, 100, 7)
+_NOISES, _WALKS_OVER_NOISE = np.geomspace(1e-7, 2, 35), np.geomspace(0.1, 100, 7)
 _SAMPLES, _DRAWS = 384, 2048
 # The law's own error: a share of the fall that it predicts, and so much a decade.
 _SHARE_OF_FALL, _DRIFT = 0.2, 0.03
+_FALSE_FLOOR = 0.5  # the share of what a floor takes from the fall that may come all the same
 _EXPONENT_DRIFT = 0.01  # even a curve without noise only tends to its exponent
 
 _LATE = math.log(3)  # the stretch of time that counts as the end of the curve
@@ -309,9 +310,13 @@ def along(points: Points, law: PowerLaw, regime: str, time: Floats) -> Floats:
         middle = now + np.zeros_like(time)
         high = np.maximum(high, now) + 2 * max(slope, 0) * ahead
         low = np.minimum(low, np.maximum(now - 2 * abs(slope) * ahead, points.logs.min()))
-    if regime == "transient":
+    elif regime == "transient":
         # Its slope is no guide: the fall may as well stop at once, or go twice as far.
         unknown = np.maximum(now - middle, -slope * ahead) * (time > 0)
         low = middle - np.hypot(middle - low, unknown - slope * ahead)
         high = middle + np.hypot(high - middle, now - middle)
+    else:
+        # A real curve bends less and less, so the floor that it first shows is often too high.
+        withheld = np.maximum(middle - now - slope * ahead, 0)
+        low = middle - np.hypot(middle - low, _FALSE_FLOOR * withheld)
     return np.exp(np.minimum([middle, np.minimum(low, middle), np.maximum(high, middle)], 700))

@@ -19,8 +19,9 @@ from sgdcurves.forecast.run_schedule import continued, on_schedule
 
 _MOST_RUNS = 1000
 _KEPT_CHANCE = 0.95
-# Runs of one sweep share the law's error. This was set on the tuning runs of benchmarks/rank.py.
-_CORRELATION = 0.7
+# Runs at one peak rate share most of the law's error, and those at different rates little of it:
+# the correlation is this times the ratio of the peaks. benchmarks/rank.py names its tuning runs.
+_CORRELATION, _WITHOUT_A_RATE = 0.9, 0.5
 _DRAWS = 10_000
 _NO_FORECAST = NotLearning, PoorFit, TooShort
 
@@ -61,7 +62,10 @@ def rank(
 def ranked(
     curves: Mapping[Any, Any], until: float | None, schedule: Any
 ) -> tuple[pd.DataFrame, dict[Any, Fit], list[str]]:
-    """The table, the fits in its order, and a warning for each run that has none."""
+    """The table, the fits in its order, and a warning for each run that has none.
+
+    In place of a curve there may be the `Diverged` that reading its log raised.
+    """
     if not isinstance(curves, Mapping) or not 0 < len(curves) <= _MOST_RUNS:
         raise InputError(f"rank takes a dict from names to curves, with 1 to {_MOST_RUNS} of them")
     until = None if until is None else checks.number("until", until, positive=True)
@@ -69,7 +73,9 @@ def ranked(
     for name in (name for name in plans if name not in curves):
         raise InputError(f"schedule names {name!r}, which is not a run; correct the name")
 
-    failures: dict[Any, InputError] = {}
+    failures: dict[Any, InputError] = {
+        name: curve for name, curve in curves.items() if isinstance(curve, Diverged)
+    }
 
     def each(runs: Mapping[Any, Any], work: Any) -> dict[Any, Any]:
         done = {}
@@ -82,7 +88,8 @@ def ranked(
                 raise InputError(f"{name}: {error}") from None
         return done
 
-    runs = each(curves, lambda name, curve: checked_run(curve, [], str(name)))
+    read = {name: curve for name, curve in curves.items() if name not in failures}
+    runs = each(read, lambda name, curve: checked_run(curve, [], str(name)))
     if len({run.kind for run in runs.values()}) > 1:
         raise InputError("the runs mix errors and losses; read one metric from each")
     planned = each(runs, lambda name, run: _planned(run, plans.get(name), until))
@@ -122,7 +129,7 @@ def _planned(
 
 def _table(fits: Mapping[Any, Fit], failures: Mapping[Any, InputError]) -> pd.DataFrame:
     values = np.array([[fit.forecast, *fit.forecast_interval] for fit in fits.values()])
-    chances = chances_of_best(values)
+    chances = chances_of_best(values, np.array([peak_rate(fit) for fit in fits.values()]))
     rows = [[*row, *rest] for row, *rest in zip(values, chances, kept(chances), strict=True)]
     faults = {
         name: isinstance(error, NotLearning) + isinstance(error, Diverged)
@@ -134,11 +141,20 @@ def _table(fits: Mapping[Any, Fit], failures: Mapping[Any, InputError]) -> pd.Da
     return pd.DataFrame(rows, index, ["forecast", "low", "high", "chance_best", "keep"])
 
 
-def chances_of_best(values: Floats) -> Floats:
-    """From rows with a forecast and the ends of its 90% interval."""
+def peak_rate(fit: Fit) -> float:
+    """The highest so far, or NaN if the forecast did not use the rate."""
+    return float(fit.curve.lr.max()) if fit.parameters else np.nan
+
+
+def chances_of_best(values: Floats, peaks: Floats) -> Floats:
+    """From rows with a forecast and the ends of its 90% interval, and each run's peak rate."""
     middle, low, high = np.log(np.maximum(values.T, 1e-300))
-    normal = np.random.default_rng(0).standard_normal((_DRAWS, middle.size + 1))
-    errors = _CORRELATION**0.5 * normal[:, :1] + (1 - _CORRELATION) ** 0.5 * normal[:, 1:]
+    shared = np.sqrt(np.where(np.isnan(peaks), _WITHOUT_A_RATE, _CORRELATION))
+    logs = np.log(np.nan_to_num(peaks) + 1e-300)
+    correlation = np.outer(shared, shared) * np.exp(-np.abs(logs[:, None] - logs))
+    np.fill_diagonal(correlation, 1)
+    normal = np.random.default_rng(0).standard_normal((_DRAWS, middle.size))
+    errors = normal @ np.linalg.cholesky(correlation).T
     ends = middle + errors * np.where(errors < 0, middle - low, high - middle) / NORMAL_95
     return np.bincount(ends.argmin(axis=1), minlength=middle.size) / _DRAWS
 

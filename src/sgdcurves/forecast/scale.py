@@ -1,5 +1,6 @@
 """`sgdcurves scale`: a model not yet trained, from a ladder of smaller ones."""
 
+import csv
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,7 +24,8 @@ from sgdcurves.forecast.rates import Rates, checked_rates
 from sgdcurves.forecast.run_schedule import check_step_unit, end_of, sampled, schedule_from_text
 from sgdcurves.results.storage import save
 from sgdcurves.schedule_text import SCHEDULE_HELP
-from sgdcurves.tables.reader import read_table
+from sgdcurves.tables.dialect import Dialect, NoTable, delimiter_of, head_lines
+from sgdcurves.tables.reader import Table, read_table
 
 _FILES = ("scale.csv", *figure_names("scale"))
 _COLUMNS = {
@@ -89,10 +91,9 @@ def scale(
     )
     if size is not None:
         new, sizes = recipe.new_run(_count("--size", size), until), None
-    fit = by_schedule(law, law.own.last, [], cautions)
-    if budget is not None:
+    else:
         new, sizes = best_size(recipe, checks.number("--budget", budget, positive=True, most=1e40))
-    curve = new.predicted(law)
+    fit, curve = by_schedule(law, law.own.last, [], cautions), new.predicted(law)
 
     save(curve.reset_coords(), output.out / _FILES[0])
     draw(lambda plots: plots.plot_scale(fit, curve, sizes), output, "scale")
@@ -101,14 +102,7 @@ def scale(
     if not output.json:
         print(f"{report.shown_name(fit.curve)}: {len(runs)} runs\n")
         print_table(report.HEADER, _rows(content, fit.curve))
-    finish(
-        output,
-        {"metric": fit.curve.metric} | content,
-        _FILES,
-        dict(curves).values(),
-        notes,
-        cautions,
-    )
+    finish(output, {"metric": fit.curve.metric} | content, _FILES, [fit.curve], notes, cautions)
 
 
 # The table of logs
@@ -116,7 +110,7 @@ def scale(
 
 def _read_ladder(path: Path, reading: LogFlags) -> tuple[list[Any], dict[str, list[float]]]:
     """The named curves, and their sizes and the like. A log's path starts at the table's folder."""
-    table, columns = read_table(path), {}
+    table, columns = _table(path), {}
     for key, names in _COLUMNS.items():
         places = [place for name in names if (place := table.column(name)) is not None]
         if places:
@@ -138,6 +132,16 @@ def _read_ladder(path: Path, reading: LogFlags) -> tuple[list[Any], dict[str, li
         flags = replace(reading, metric=metric or reading.metric)
         curves.append((f"{log} {metric}".strip(), flags.read(path.parent / log)))
     return curves, settings
+
+
+def _table(path: Path) -> Table:
+    try:
+        return read_table(path)
+    except NoTable:  # sizes such as 190M leave no number to tell the rows from the header by
+        lines = head_lines(path)
+        delimiter = delimiter_of(lines, ",;\t")
+        names = [name.strip() for name in next(csv.reader(lines, delimiter=delimiter), [])]
+        return read_table(path, Dialect(delimiter, None, (*names,), len(names), 1, True))
 
 
 def _count(name: str, text: str, positive: bool = True) -> float:
@@ -228,14 +232,15 @@ def best_size(recipe: Recipe, flops: float) -> tuple[NewRun, xr.DataArray]:
         lengths = [{"peak": 1.0, "until": until} for until in (1e9, 2e9)]
         if len({end_of(schedule_from_text(recipe.schedule, one, None)) for one in lengths}) == 1:
             raise InputError("--budget tries many lengths; give a shape without its end, as cosine")
+    law.check_fit()
     paths = [law.trajectory(run.rates, run.rates.step[-1:], run.like) for run in runs]
     ends = xr.concat([run.predicted(law, 1) for run in runs], "step")
     sizes, best = np.array([run.like.size for run in runs]), int(ends.values.argmin())
     if best in (0, len(runs) - 1):
         raise InputError(
             f"the law finds no best size for {flops:.3g} FLOPs between {report.in_short(sizes[0])} "
-            f"and {report.in_short(sizes[-1])}; check that batch counts tokens, and that the "
-            "ladder has runs of several lengths"
+            f"and {report.in_short(sizes[-1])}; check that --budget counts FLOPs and batch "
+            "tokens, and that the ladder has runs of several lengths"
         )
     winners = law.posterior.joint_draws(paths, _DRAWS).argmin(axis=1)
     low, high = np.quantile(winners, [0.05, 0.95], method="nearest")

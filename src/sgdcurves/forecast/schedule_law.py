@@ -10,7 +10,7 @@ a speed set by H (Eq. 75). Three relaxation rates stand in for a spectrum. With 
 
 Everything here is in units of the runs that were fitted, so no unit of a log matters: their peak
 rate, their largest summed rate, their largest size, and the level at which that size ends. The
-priors were set on the tuning runs of benchmarks/schedule_law.py.
+prior for language models is empirical, from the runs of benchmarks/schedule_law.py.
 """
 
 from math import log
