@@ -63,7 +63,7 @@ def test_the_posterior_is_that_of_plain_sampling_with_full_covariances():
     white, walk = np.diff(np.eye(11), axis=0), np.diag(np.diff(time) * np.exp(-time[1:]))
     weights = sum(
         multivariate_normal(cov=noise**2 * (white @ white.T + ratio**2 * walk)).pdf(left)
-        for noise in power_law._NOISES[15:-3]
+        for noise in power_law._NOISES[10:-3]
         for ratio in power_law._WALKS_OVER_NOISE
     )
     law = power_law.fit_power_law(power_law.Points(time, logs, np.ones(11)))

@@ -37,7 +37,7 @@ _FAMILIES: dict[tuple[int, ...], float] = {
     (1, 1, 1): 0.56,
 }
 _TYPICAL_EXPONENT, _EXPONENT_WIDTH, _MOST_OFFSET = 0.5, 0.7, 0.3
-_NOISES, _WALKS_OVER_NOISE = np.geomspace(1e-7, 2, 35), np.geomspace(0.1, 100, 7)
+_NOISES, _WALKS_OVER_NOISE = np.geomspace(1e-6, 2, 30), np.geomspace(0.1, 100, 7)
 _SAMPLES, _DRAWS = 384, 2048
 # The law's own error: a share of the fall that it predicts, and so much a decade.
 _SHARE_OF_FALL, _DRIFT = 0.2, 0.03
@@ -234,8 +234,11 @@ def _proposals(
 
     wide = _normals(_SAMPLES, sum(family))
     best = wide[_log_likelihood(projected(wide), variances).max(axis=1).argmax()]
-    for _ in range(3):  # the fit and its noises, in turns
-        deviations = np.sqrt(variances[_log_likelihood(projected(best), variances).argmax()])
+    tried: list[int] = []
+    # The fit and its noises in turns, until they settle.
+    while (cell := int(_log_likelihood(projected(best), variances).argmax())) not in tried:
+        tried.append(cell)
+        deviations = np.sqrt(variances[cell])
         found = least_squares(scaled, best, method="lm", args=(deviations,), max_nfev=150)
         best = found.x
     root = np.linalg.qr(found.jac).R / 1.5  # a proposal must be wider than its target
