@@ -111,34 +111,22 @@ def test_a_killed_long_run_goes_on_from_its_checkpoint(command, monkeypatch):
     xr.testing.assert_equal(sg.load("results/data/slow/slow.nc"), whole)
 
 
-def test_a_slope_takes_longer_runs_only_when_it_has_them_all(monkeypatch):
-    def plateau(job):
-        """In place of runs and of their theory: a risk in proportion to the noise and the rate."""
-        risk = 0.005 * job["model"].noise_variance * job["sgd"].lr
-        flat = blank.isel(alpha=[0] * len(job["at"])).assign_coords(alpha=job["at"])
-        return flat.assign(risk=xr.full_like(flat.risk, risk))
-
-    def theories(jobs):
-        return {key: plateau(job).expand_dims(seed=[0, 1]) for key, job in jobs.items()}
-
+def test_a_slope_takes_longer_runs_only_when_it_has_them_all():
     def longer(jobs):
-        return theories(
-            {key: job for key, job in jobs.items() if key != veiga._NAMED.format(*lost)}
-        )
+        return {name: job for name, job in jobs.items() if name != "delta 0.5 noise 0.0001 dim 30"}
 
-    lost, blank = (0.5, 1e-2, 30), sg.solve(veiga._model(1000, 0), sg.SGD(8), at=[0])
-    monkeypatch.setattr(veiga, "_solved", plateau)
-    monkeypatch.setattr(
-        veiga,
-        "_limit",
-        lambda t: blank.assign_coords(alpha=[t]).assign(risk=("alpha", [5 / t**2])),
-    )
-    monkeypatch.setattr(sg, "plot", lambda *results, **options: None)
-    page = veiga.perfect_learning(Lab(True, None, theories, longer=longer))
-    assert [one.holds for one in page.claims] == [True, None, True, True]
-    ends = [page.data[f"delta 0.5 noise {noise} dim 100"].alpha[-1] for noise in (1e-2, 1e-3)]
-    assert ends[0] == pytest.approx(1e4)
-    assert ends[1] > 1e4
+    def ends(lab):
+        """The jobs stand in for their runs."""
+        return {
+            key: {dim: round(job["at"][-1] / dim ** key[0]) for dim, job in jobs.items()}
+            for key, jobs in veiga._series(lab).items()
+        }
+
+    plain, long = ends(Lab(False, None, dict)), ends(Lab(False, None, dict, longer=longer))
+    assert plain[0.5, 1e-3] == dict.fromkeys([30, 100, 300], 1e4)
+    assert long.pop((0.5, 1e-3)) == dict.fromkeys([30, 100, 300, 1000], 2e4)
+    assert long.pop((0.25, 1e-4)) == dict.fromkeys([30, 100, 300], 2e4)
+    assert long.items() <= plain.items()
 
 
 def test_a_failed_run_is_raised(command, simulated, monkeypatch):

@@ -13,6 +13,7 @@ from sgdcurves.papers.recipe import (
     EXPONENT_TOLERANCE,
     Claim,
     Curves,
+    Job,
     Lab,
     Page,
     claim,
@@ -114,10 +115,14 @@ def class_counts(lab: Lab) -> Page:
     rows = [{f"{k} classes, lr {lr}": (k, lr) for lr in (1, 0.1, 0.01)} for k in counts]
     points = {name: point for row in rows for name, point in row.items()}
     settings = {name: (sg.Softmax(k, dim=200), sg.SGD(lr)) for name, (k, lr) in points.items()}
-    # A run with many classes averages over them, so it needs fewer seeds.
-    seeds = {name: 6 if k <= 20 else 2 for name, (k, _) in points.items()}
+    # A run with many classes averages over them, so it needs fewer seeds: too few to fill lanes.
+    own: dict[str, Job] = {
+        name: {"seeds": 2, "engine": "weights"} for name, (k, _) in points.items() if k > 20
+    }
     until = lab.size(1e7, 3e4) if lab.device == "cuda" else lab.size(1e5, 3e2)
-    found = lab.curves(settings, until, seeds, quantities)
+    if until == 1e5:  # the dearest run, which would test no claim by then
+        own["100 classes, lr 0.01"]["until"] = 3e4
+    found = lab.curves(settings, until, quantities=quantities, own=own)
     figure, axes = panels(len(counts) * len(quantities), columns=len(quantities))
     for row, (classes, names) in enumerate(zip(counts, rows, strict=True)):
         results = (result for name in names for result in found[name])

@@ -77,17 +77,19 @@ class Lab:
         self,
         settings: Mapping[str, tuple[Any, Any]],
         until: float,
-        seeds: int | Mapping[str, int] = 6,
+        seeds: int = 6,
         quantities: Sequence[str] = QUANTITIES,
+        own: Mapping[str, Job] | None = None,
     ) -> dict[str, Curves]:
         """The simulation, the late-time law and the exact theory of each model and optimiser.
 
-        A long reproduction takes each on, until the laws of `quantities` can be tested.
+        A long reproduction takes each on, until the laws of `quantities` can be tested. `own`
+        has the keywords in which some of the jobs differ.
         """
-        counts = dict.fromkeys(settings, seeds) if isinstance(seeds, int) else seeds
         device = {} if self.device == "cpu" else {"device": self.device}
         jobs = {
-            name: {"model": model, "sgd": sgd, "until": until, "seeds": counts[name], **device}
+            name: {"model": model, "sgd": sgd, "until": until, "seeds": seeds, **device}
+            | (own or {}).get(name, {})
             for name, (model, sgd) in settings.items()
         }
 
@@ -96,11 +98,12 @@ class Lab:
             return self.once((name, end), lambda: (sg.asymptote(*question), sg.solve(*question)))
 
         def needed(name: str) -> float:
-            return self.once(name, lambda: horizon(*predicted(name, LONGEST), until, quantities))
+            least = jobs[name]["until"]
+            return self.once(name, lambda: horizon(*predicted(name, LONGEST), least, quantities))
 
         found = self.simulate(jobs)
         if self.longer:
-            short = (name for name in jobs if needed(name) > until)
+            short = (name for name in jobs if needed(name) > jobs[name]["until"])
             found |= self.longer({name: jobs[name] | {"until": needed(name)} for name in short})
         return {
             name: Curves(runs, *predicted(name, runs.alpha[-1].item()))

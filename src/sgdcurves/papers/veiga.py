@@ -1,7 +1,5 @@
 """Veiga et al. The settings are those of the authors' public figures."""
 
-import itertools
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +23,9 @@ from sgdcurves.style import COLOURS, panels, set_title
 PAPER = "Veiga et al."
 WIDTHS = [(1.1, -2.2), (5 / 4, -3 / 2), (3 / 2, -3 / 2), (3 / 2, -1 / 2)]
 _NAMED = "delta {} noise {} dim {}"
+# For each δ and noise, a natural time by which the ODE's transient is under 2% of its plateau.
+_SETTLED_BY = {(1 / 2, 1e-4): 5e4, (1 / 2, 1e-3): 2e4, (1 / 2, 1e-2): 5e3}
+_SETTLED_BY |= {(1 / 4, 1e-4): 2e4, (1 / 4, 1e-3): 1e4, (1 / 4, 1e-2): 2e3}
 
 
 def _model(dim: int, noise: float, students: int = 8, init: str = "teacher-span") -> sg.Committee:
@@ -99,77 +100,68 @@ def plateau(lab: Lab) -> Page:
     return Page("The plateau is about proportional to the label noise.", figure, data, claims)
 
 
-@cache
-def _limit(time: float) -> xr.Dataset:
-    return sg.solve(_model(1000, 0), sg.SGD(8), time, terms="learning")
-
-
-def _has_settled(time: float, final_risk: float) -> bool:
-    """The law is for the plateau, so it needs the transient to have died away."""
-    return late(_limit(time).risk, 2).mean().item() < 0.02 * final_risk
-
-
-@cache
-def _time_to_settle(delta: float, noise: float, dim: int, least: float) -> float:
-    for time in least * np.array([1, 2, 5, 10]):
-        if _has_settled(time, late(_solved(_job(delta, dim, noise, time)).risk, 2).mean().item()):
-            return float(time)
-    return least
+def _series(lab: Lab) -> dict[tuple[float, float], dict[int, xr.Dataset]]:
+    """For each δ and noise, the runs at each dim. They end where the plateau is reached."""
+    dims, most = lab.size([30, 100, 300, 1000], [30, 100]), lab.size(1e4, 1e3)
+    jobs, longer = {}, {}
+    for (delta, noise), time in _SETTLED_BY.items():
+        if lab.quick and noise == 1e-4:
+            continue
+        # At the least noise, the largest dim would show the transient and not the plateau.
+        for dim in dims[:-1] if noise == 1e-4 else dims:
+            if time <= most or dim < 1000:  # the dearest run waits until it can test a claim
+                jobs[delta, noise, dim] = _job(delta, dim, noise, min(time, most))
+            if time > most:
+                longer[delta, noise, dim] = _job(delta, dim, noise, time)
+    runs = lab.simulate(jobs)
+    done = (
+        lab.longer({_NAMED.format(*key): job for key, job in longer.items()}) if lab.longer else {}
+    )
+    for series in _SETTLED_BY:
+        keys = [key for key in longer if key[:2] == series]
+        if all(_NAMED.format(*key) in done for key in keys):  # a slope needs one horizon
+            runs |= {key: done[_NAMED.format(*key)] for key in keys}
+    found: dict[tuple[float, float], dict[int, xr.Dataset]] = {}
+    for (delta, noise, dim), result in runs.items():
+        found.setdefault((delta, noise), {})[dim] = result
+    return found
 
 
 def perfect_learning(lab: Lab) -> Page:
     """Perfect learning at δ = ½ and ¼, and the final risk against the dimension."""
-    dims, time = lab.size([30, 100, 300, 1000], [30, 100]), lab.size(1e4, 1e3)
-    deltas, noises = (1 / 2, 1 / 4), lab.size([1e-4, 1e-3, 1e-2], [1e-3, 1e-2])
-    # At the least noise, the largest dim would show the transient and not the plateau.
-    sizes = {noise: dims[:-1] if noise == 1e-4 else dims for noise in noises}
-    jobs = {
-        (delta, noise, dim): _job(delta, dim, noise, time)
-        for delta in deltas
-        for noise in noises
-        for dim in sizes[noise]
-    }
-    runs, (figure, axes), claims = lab.simulate(jobs), panels(4), []
-    times = dict.fromkeys(itertools.product(deltas, noises), time)
-    if lab.longer:
-        needed = {key: _time_to_settle(*key, sizes[key[1]][-1], time) for key in times}
-        late_jobs = {
-            (delta, noise, dim): _job(delta, dim, noise, needed[delta, noise])
-            for delta, noise, dim in jobs
-            if needed[delta, noise] > time
-        }
-        longer = lab.longer({_NAMED.format(*key): job for key, job in late_jobs.items()})
-        for delta, noise in times:
-            series = {(delta, noise, dim) for dim in sizes[noise]}
-            if all(_NAMED.format(*key) in longer for key in series):  # a slope needs one horizon
-                runs |= {key: longer[_NAMED.format(*key)] for key in series}
-                times[delta, noise] = needed[delta, noise]
+    runs, (figure, axes), claims = _series(lab), panels(4), []
+    deltas, noises = (1 / 2, 1 / 4), sorted({noise for _, noise in runs})
+
+    def limit(delta: float, noise: float) -> xr.Dataset:
+        """The transient alone, as far as these runs go."""
+        time = round(runs[delta, noise][30].alpha[-1].item() / sg.phase(0, delta).alpha(30, 1), -2)
+        return lab.once(time, lambda: sg.solve(_model(1000, 0), sg.SGD(8), time, terms="learning"))
+
     for delta, curves, scaling in zip(deltas, axes[::2], axes[1::2], strict=True):
-        timed = [sg.phase(0, delta).in_natural_time(runs[delta, 1e-3, dim]) for dim in dims]
         shown = [
-            result.assign_attrs(label=f"dim = {dim}")
-            for dim, result in zip(dims, timed, strict=True)
+            sg.phase(0, delta).in_natural_time(result).assign_attrs(label=f"dim = {dim}")
+            for dim, result in runs[delta, 1e-3].items()
         ]
         sg.plot(
             *shown,
-            *_labelled("learning terms", _limit(times[delta, 1e-3]).sel(alpha=slice(1, None))),
+            *_labelled("learning terms", limit(delta, 1e-3).sel(alpha=slice(1, None))),
             quantities="risk",
             axes=curves,
         )
         curves.set_title(f"delta = {delta}, noise 0.001", fontsize=9)
         for noise, colour in zip(noises, COLOURS, strict=False):
-            finals = np.transpose(
-                [late(runs[delta, noise, dim].risk, 2).mean("alpha") for dim in sizes[noise]]
-            )
-            found = slopes(sizes[noise], finals)
+            dims, own = list(runs[delta, noise]), runs[delta, noise].values()
+            finals = np.transpose([late(one.risk, 2).mean("alpha") for one in own])
+            found = slopes(dims, finals)
             scaling.loglog(
-                sizes[noise],
+                dims,
                 finals.mean(axis=0),
                 "o-",
                 color=colour,
                 label=f"noise {noise:g}: slope {found.mean():.2f}",
             )
-            settled = _has_settled(times[delta, noise], finals.mean(axis=0).min())
+            # The law is for the plateau, so it needs the transient to have died away.
+            settled = late(limit(delta, noise).risk, 2).mean() < 0.02 * finals.mean(axis=0).min()
             name = f"delta {delta}, noise {noise}: exponent of the final risk in dim"
             claims.append(
                 claim(
@@ -178,7 +170,7 @@ def perfect_learning(lab: Lab) -> Page:
                     -delta,
                     found,
                     EXPONENT_TOLERANCE,
-                    settled,
+                    bool(settled),
                 )
             )
         scaling.set_ylim(top=8 * scaling.get_ylim()[1])  # room for the legend
@@ -186,13 +178,13 @@ def perfect_learning(lab: Lab) -> Page:
         scaling.set_xticks(dims, map(str, dims))
         scaling.xaxis.minorticks_off()
         scaling.legend(fontsize=7, frameon=False)
-    data = {_NAMED.format(*key): result for key, result in runs.items()}
+    data = {_NAMED.format(*key, dim): one for key in runs for dim, one in runs[key].items()}
     return Page("The final risk is the mean over the second half of the run.", figure, data, claims)
 
 
 def cost_in_steps(lab: Lab) -> Page:
     """What a smaller rate costs in steps."""
-    dim, deltas = lab.size(1000, 100), (0, 1 / 4, 3 / 8, 1 / 2)
+    dim, deltas = lab.size(300, 100), (0, 1 / 4, 3 / 8, 1 / 2)
     jobs: dict[Any, Job] = {delta: _job(delta, dim, 1e-3, lab.size(1e4, 1e3)) for delta in deltas}
     # The fall comes early, so it is cheap at a dim where the ODE has come near the law.
     wide, small = 4000, deltas[1:]
