@@ -1,7 +1,8 @@
 """Speed and memory, as ratios to plain loops and to release 400b363, timed in the same run.
 
-    python benchmarks/speed.py [PART ...]      where a part is speed, wide, times, threads or growth
+    python benchmarks/speed.py [PART ...]
 
+A part is speed, merging, wide, times, threads or growth.
 ONLY=PATTERN in the environment picks rows of the first part, which takes the release from git.
 
 Every timed run is checked against the exact theory, and the exit status says whether all agreed.
@@ -21,7 +22,7 @@ from pathlib import Path
 import baselines
 import numpy as np
 import xarray as xr
-from cases import CASES, STOPPED, UNSTOPPED, timed
+from cases import CASES, STOPPED, UNSTOPPED, sloped, timed
 
 import sgdcurves as sg
 from sgdcurves.engines.choice import cumulative_seconds
@@ -152,6 +153,32 @@ def speed():
     return max(misses) < 0.05
 
 
+def merging():
+    """The exact mean risk of linear regression, with each mode at its own rate and its shell's."""
+
+    def risks(variances, rates):
+        parts, size = variances.copy(), 0.5 * rates / variances.sum()
+        for _ in range(3000):
+            parts = parts * (1 - 2 * size + 2 * size**2) + size**2 * parts.sum()
+            yield parts.sum()
+
+    print(
+        "| β | Largest over least variance | Shells | Worst error of the risk |\n"
+        + "|---" * 4
+        + "|"
+    )
+    for beta in 0.7, 1.5:
+        variances = sg.power_spectrum(100_000, beta, 1)
+        exact = np.array([*risks(variances, variances)])
+        for ratio in RATIO**4, RATIO**2, RATIO, RATIO**0.5:
+            rates, shells = variances.copy(), shells_of(variances, ratio, 9)[1]
+            for modes in shells:
+                rates[modes] = variances[modes].mean()
+            error = np.abs([*risks(variances, rates)] / exact - 1).max()
+            print(f"| {beta} | {ratio:.2f} | {len(shells)} | {error:.1e} |", flush=True)
+    return True
+
+
 def in_children(*jobs):
     """Run each job in a process of its own, all at once, and return what they measured."""
     command = [sys.executable, __file__, "child"]
@@ -172,7 +199,8 @@ def child(job):
         def work(size):
             return baselines.compiled_softmax(3, 500, int(1 + 1e6 * size), rng)
     else:
-        model, sgd = sg.Softmax(job.pop("classes"), job.pop("dim")), sg.SGD(1)
+        classes, dim, sgd = job.pop("classes"), job.pop("dim"), sg.SGD(1)
+        model = sloped(dim) if job.pop("sloped", False) else sg.Softmax(classes, dim)
 
         def work(size):
             if size:
@@ -276,6 +304,16 @@ def growth():
         (found,) = in_children(start | {name: 10 * start[name]})
         misses.append(found["miss"])
         print(f"| `{name}` | {found['cpu'] / first['cpu']:.1f} | {found['mb']:.0f} |", flush=True)
+    print("\n| One seed of | α | Peak memory, MB | To ten times that α |\n|---|---|---|---|")
+    for name, job in {
+        "K = 100, dim = 200": {"classes": 100, "dim": 200, "until": 1e3},
+        "K = 1,000, dim = 2,048": {"classes": 1000, "dim": 2048, "until": 1},
+        "K = 3, dim = 200,000, in shells": {"classes": 3, "dim": 200_000, "until": 1, "sloped": 1},
+    }.items():
+        job |= {"seeds": 1, "threads": 1}
+        in_children(job)  # which compiles
+        short, long = (in_children(job | {"until": n * job["until"]})[0]["mb"] for n in (1, 10))
+        print(f"| {name} | {job['until']:g} | {short:.0f} | {long:.0f} |", flush=True)
     return max(misses) < 0.05
 
 
@@ -283,6 +321,13 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["child"]:
         child(json.loads(sys.argv[2]))
         sys.exit()
-    parts = {"speed": speed, "wide": wide, "times": times, "threads": threads, "growth": growth}
+    parts = {
+        "speed": speed,
+        "merging": merging,
+        "wide": wide,
+        "times": times,
+        "threads": threads,
+        "growth": growth,
+    }
     agreed = [parts[name]() for name in sys.argv[1:] or parts]
     sys.exit(0 if all(agreed) else "A timed run disagreed with the theory by 5% or more.")

@@ -44,8 +44,10 @@ def test_one_pass_gives_the_weights_of_double_precision(model, sgd, monkeypatch)
 
 
 def test_a_pass_that_forgets_the_decay_is_caught(monkeypatch):
-    right = weights.new_one_pass
-    monkeypatch.setattr(weights, "new_one_pass", lambda *given: right(*given[:3], 0.0))
+    def forgetful(network, rule, adam, *rest, right=weights.advance_in_one_pass):
+        return right(network, rule, adam._replace(constants=(*adam.constants[:3], 0.0)), *rest)
+
+    monkeypatch.setattr(weights, "advance_in_one_pass", forgetful)
     assert miss(FLAT, sg.Adam(0.5, weight_decay=0.1), monkeypatch) > 1e-2
 
 
@@ -65,5 +67,5 @@ def test_no_skipping_and_extreme_settings_mean_double_precision():
     assert not suits(FLAT, sg.Adam(1), skip=False)
     assert not suits(FLAT, sg.Adam(1, eps=0))
     assert not suits(FLAT, sg.Adam(1, (0.9, 1 - 1e-7)))
-    for scale in 1e-11, 1e11:
+    for scale in 1e-11, 1e9:
         assert not suits(sg.Softmax(3, 64, spectrum=scale * np.arange(64)), sg.SGD(1))

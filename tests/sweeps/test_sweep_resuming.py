@@ -72,6 +72,20 @@ def test_the_runs_of_earlier_streams_are_reused_and_recorded(sweep, jobs, monkey
         assert now["earlier"] == [{"key": before["key"], "version": old, "seeds": [0, 1, 2, 3]}]
 
 
+def test_a_releases_runs_on_weights_are_reused_where_auto_now_takes_shells(
+    sweep, jobs, monkeypatch
+):
+    model = {"kind": "softmax", "classes": 3, "dim": 5000, "spectrum": {"kind": "power", "beta": 1}}
+    spec = grid(seeds=1, until=0.01) | {"model": model}
+    with monkeypatch.context() as patch:
+        patch.setattr(version, "STREAM_VERSION", 1)
+        first = sweep(spec | {"run": spec["run"] | {"engine": "weights"}})
+    jobs.clear()
+    again = sweep(spec)
+    assert (runs_in(jobs), again.attrs["engine"]) == (0, "shells")
+    xr.testing.assert_equal(again, first)
+
+
 def test_streams_that_were_wrong_and_later_streams_are_not_reused(sweep, jobs, monkeypatch):
     old = version.STREAM_VERSION
     with monkeypatch.context() as patch:

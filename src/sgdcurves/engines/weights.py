@@ -55,8 +55,7 @@ class WeightEngine(OneRunEngine[Learner]):
             signal = rule.row_signal, rule.settings, shape.teachers
             self._products = Products(network.weights, self._options, *signal)
         elif rule.row_signal and explicit and self._directions and _suits_one_pass(learner):
-            own = shape.students, len(state.blocks), learner.sgd.weight_decay
-            self._one_pass = new_one_pass(self._directions, *own)
+            self._one_pass = new_one_pass(self._directions, shape.students, len(state.blocks))
 
     @staticmethod
     def first_state(learner: Learner, seed: int) -> RunState:

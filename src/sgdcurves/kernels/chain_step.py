@@ -16,7 +16,6 @@ from sgdcurves.kernels.memory import Pointer, pointer, record, shifted
 from sgdcurves.kernels.optimiser import Options, take_step, update_mean, weights_block
 from sgdcurves.kernels.rule import Context, Rule, call_signal
 from sgdcurves.kernels.twins import twin_of
-from sgdcurves.kernels.vector_math import inverse_sqrt
 from sgdcurves.kernels.vector_types import WIDTH, Lanes
 
 _ONE, _EXPONENT = 1023 << 52, 2047 << 52
@@ -72,9 +71,9 @@ def learn_overlapped(
     shrink(state.factor, students, example.components, shrinking, y)
     z, keep, mix = example.further[0], shrinking[2 + 2 * students], shrinking[3 + 2 * students]
     for a in range(students):
-        pending[a], y[a] = keep * pending[a] - mix * y[a], y[a] + pending[a] * z
+        pending[a], y[a] = keep * (pending[a] - mix * y[a]), y[a] + pending[a] * z
     _write_fields(shape, state.overlaps, example.fields, y, room.t)
-    add_column(state.factor, students, pending)
+    add_column(state.factor, students, pending, keep, shrinking)
     context = Context(alpha, runs, state.scalars, room.scalar_out, room.q, state.overlaps)
     _write_signal(rule, shape, room, example, context)
     along, inverse = step * shrinking[0], shrinking[1]
@@ -117,7 +116,7 @@ def learn_with_options(
     along, inverse = share * shrinking[0], shrinking[1]
     for a in range(shape.rows):
         y[a] = y[a] * inverse + along * room.g[a] if a < students else y[a] * inverse
-    add_column(state.factor, shape.rows, y)
+    add_column(state.factor, shape.rows, y, spread(1.0), shrinking)
     scalar_share = share if options.takes_steps else step * rule.scalar_rate
     _add_example(shape, state, room, example.fields, share, scalar_share)
     if (number + 1) % options.batch:
@@ -236,7 +235,7 @@ def _restore_triangle(shape: Shape, factor: Pointer, blocks: int, columns: Point
             columns[j * rows + i] = factor[i * rows + students + j]
             factor[i * rows + students + j] = spread(0.0)
     for j in range(blocks * students):
-        add_column(factor, rows, shifted(columns, j * rows))
+        add_column(factor, rows, shifted(columns, j * rows), spread(1.0), None)
 
 
 @shared
@@ -262,62 +261,69 @@ def room_sizes(shape: Shape) -> Rooms:
 
 @inline
 def write_shrinking(example: ExampleParts, order: tuple[int, int]) -> None:
-    """The Cholesky factor of 1 − zzᵀ/s, s = |z|² + r, which the partial sums of s give outright.
+    """The LDLᵀ factors of 1 − zzᵀ/s, s = |z|² + r, which the partial sums of s give outright.
 
     `order` is the size of the triangle and the number of columns: a pending one comes first in
     the factor, but last in z. Writes √s and 1/√s, and then two numbers for each column: what it
-    keeps of itself, and what it loses of the later ones. None of this depends on the state.
+    keeps of its square, and what it loses of the later ones. None of this depends on the state.
     """
     (size, columns), components, out = order, example.components, example.shrinking
     squared = example.rest[0] + 1e-30  # r is zero when the overlaps span the whole space
-    inverse = inverse_sqrt(squared)
+    inverse = spread(0.0)  # the last column has no later ones
     for i in range(columns):
         j = size - 1 - i if i < size else i
         grown = squared + components[j] * components[j]
-        grown_inverse = inverse_sqrt(grown)
-        both = inverse * grown_inverse
-        out[2 + 2 * j], out[3 + 2 * j] = squared * both, components[j] * both
-        squared, inverse = grown, grown_inverse
-    out[0], out[1] = squared * inverse, inverse
+        out[3 + 2 * j], inverse = components[j] * inverse, 1.0 / grown
+        out[2 + 2 * j], squared = squared * inverse, grown
+    out[0] = sqrt(squared)
+    out[1] = out[0] * inverse
 
 
 @inline
 def shrink(factor: Pointer, size: int, components: Pointer, shrinking: Pointer, y: Pointer) -> None:
-    """Write y = Lz, and take from L its part along the example: LLᵀ −= yyᵀ/s."""
+    """Write y = Lz, and take from L its part along the example: LLᵀ −= yyᵀ/s.
+
+    Scaling the columns would need roots, and is left to `add_column`, which takes them anyway.
+    """
     for i in range(size):
         field = factor[i * size + i] * components[i]
-        factor[i * size + i] *= shrinking[2 + 2 * i]
         for j in range(i - 1, -1, -1):
             entry = factor[i * size + j]
-            factor[i * size + j] = shrinking[2 + 2 * j] * entry - shrinking[3 + 2 * j] * field
+            factor[i * size + j] = entry - shrinking[3 + 2 * j] * field
             field += entry * components[j]
         y[i] = field
 
 
 @inline
-def add_column(factor: Pointer, size: int, column: Pointer) -> None:
-    """LLᵀ += column·columnᵀ, by Givens rotations. They cannot lose positivity, even from L = 0.
+def add_column(
+    factor: Pointer, size: int, column: Pointer, spent: Lanes, shrinking: Pointer | None
+) -> None:
+    """LLᵀ += column·columnᵀ/spent, by Givens rotations. They cannot lose positivity, even from 0.
 
-    What is left of the column is kept as column/√spent, so that no rotation waits for the root or
-    the division of the one before. A power of two keeps `spent` near one.
+    What is left of the column is kept in that form, so that no rotation waits for the root or the
+    division of the one before. A power of two keeps `spent` near one.
     """
-    spent = spread(1.0)
+    entry = column[0]
     for j in range(size):
-        diagonal, entry = factor[j * size + j] + _TINY, column[j]
-        weighted = spent * diagonal
+        diagonal = factor[j * size + j] + _TINY
+        kept = spread(1.0) if shrinking is None else shrinking[2 + 2 * j]
+        weighted = spent * (kept * diagonal)
         squared = weighted * diagonal + entry * entry
         inverse = 1.0 / sqrt(squared * spent)
         length = squared * inverse
         factor[j * size + j] = where(length < 2 * _TINY, 0.0, length)
         if j + 1 < size:
             scale = _rough_inverse_root(squared)
-            cos, sin = weighted * inverse, entry * inverse
-            keep, lose = diagonal * scale, entry * scale
-            for i in range(j + 1, size):
+            cos, sin, part = weighted * inverse, entry * inverse, kept * scale
+            old, other = factor[(j + 1) * size + j], column[j + 1]
+            factor[(j + 1) * size + j] = cos * old + sin * other
+            keep, lose = diagonal * part, entry * part
+            # The next rotation waits for this entry, so it takes the shortest way.
+            entry, spent = (diagonal * other - entry * old) * part, squared * scale * part
+            for i in range(j + 2, size):
                 old, other = factor[i * size + j], column[i]
                 factor[i * size + j] = cos * old + sin * other
                 column[i] = keep * other - lose * old
-            spent = squared * scale * scale
 
 
 @inline

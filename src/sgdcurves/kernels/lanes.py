@@ -39,14 +39,14 @@ def _conversion(instruction: str, target: Vector) -> Any:
     return intrinsic(define)
 
 
-def _call_llvm(builder: Any, name: str, vector: Any, flags: tuple[str, ...] = ()) -> Any:
+def _call_llvm(builder: Any, name: str, vector: Any) -> Any:
     size = 64 if vector.type.element == ir.DoubleType() else 32
     function = cgutils.get_or_insert_function(
         builder.module,
         ir.FunctionType(vector.type, [vector.type]),
         f"llvm.{name}.v{vector.type.count}f{size}",
     )
-    return builder.call(function, [vector], fastmath=flags)
+    return builder.call(function, [vector])
 
 
 def _llvm_function(name: str) -> Any:
@@ -78,6 +78,17 @@ def halves(typing: Any, singles: Any) -> Any:
         return context.make_tuple(builder, pair, wide)
 
     return pair(SINGLES), emit
+
+
+@intrinsic
+def joined(typing: Any, low: Any, high: Any) -> Any:
+    """Two `Lanes`, rounded to sixteen singles."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        both = shuffle(builder, values[0], values[1], list(range(2 * WIDTH)))
+        return builder.fptrunc(both, context.get_value_type(SINGLES))
+
+    return SINGLES(LANES, LANES), emit
 
 
 def _reduction(combine: Any) -> Any:
@@ -170,19 +181,6 @@ def packed(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), ir.IntType(64))
 
     return types.int64(mask), emit
-
-
-@intrinsic
-def rough_inverse_sqrt(typing: Any, value: Any) -> Any:
-    """1/√x to about single precision, by the processor's quick estimate if it has one."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        singles = ir.VectorType(ir.FloatType(), WIDTH)
-        narrow = _call_llvm(builder, "sqrt", builder.fptrunc(values[0], singles), ("fast",))
-        inverse = builder.fdiv(ir.Constant(singles, [1.0] * WIDTH), narrow, flags=["fast"])
-        return builder.fpext(inverse, values[0].type)
-
-    return LANES(LANES), emit
 
 
 @intrinsic

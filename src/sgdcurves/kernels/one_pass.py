@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdcurves.kernels.inputs import Directions
-from sgdcurves.kernels.jit import call_inlined, inline, kernel
-from sgdcurves.kernels.lanes import lane, spread
+from sgdcurves.kernels.jit import inline, kernel
+from sgdcurves.kernels.lanes import lane, spread, sqrt
 from sgdcurves.kernels.linear import dot
 from sgdcurves.kernels.memory import Pointer, pointer, vectors
 from sgdcurves.kernels.optimiser import Options
@@ -49,10 +49,9 @@ class OnePass(NamedTuple):
     blocks: Rows  # the base, the change, and then Adam's two moments
     places: NDArray[np.int64]  # 0, 1, 2 and so on
     longest: float
-    weight_decay: float
 
 
-def new_one_pass(directions: Directions, students: int, blocks: int, decay: float) -> OnePass:
+def new_one_pass(directions: Directions, students: int, blocks: int) -> OnePass:
     width = directions.scales.shape[1]
 
     def rounded(rows: NDArray[np.float64]) -> Rows:
@@ -66,7 +65,7 @@ def new_one_pass(directions: Directions, students: int, blocks: int, decay: floa
     room = single_rows(max(blocks, 2) * students, width)
     rooms = single_rows(2, width), room.reshape(-1, students, room.shape[1])
     places, longest = np.arange(max(students, len(read))), _LONGEST / directions.scales.max() ** 2
-    return OnePass(rounded(directions.scales), read, duals, *rooms, places, longest, decay)
+    return OnePass(rounded(directions.scales), read, duals, *rooms, places, longest)
 
 
 @kernel
@@ -115,9 +114,10 @@ def advance_in_one_pass(
             number = room.examples[n]
             step = lane(step_sizes(rate, spread(number)), 0)
             step *= request.clusters[n] if rule.weighted else 1.0
+            unbiased = (1.0, 0.0) if adam is None else _unbiased(adam, number + 1.0)
             for a in range(shape.students):
                 g = math.copysign(max(abs(room.g[a]), LEAST_SIGNAL), room.g[a])
-                room.t[a] = _pass(own, adam, a, count_of_vectors, g, step, number, x, following)
+                room.t[a] = _pass(own, adam, a, count_of_vectors, g, step, unbiased, x, following)
             x, following = following, x
         _add_change(network, own)
         network.clocks[0] = clock
@@ -149,6 +149,16 @@ def _draw_input(own: OnePass, generator: Pointer, room: Rooms, n: int, x: Pointe
 
 
 @inline
+def _unbiased(adam: Options, steps: float) -> tuple[float, float]:
+    """What Adam's correction of its bias makes of a step size of one, and of eps."""
+    beta1, beta2, eps, _ = adam.constants
+    if steps > 40 / (1 - max(beta1, beta2)):
+        return 1.0, eps
+    root = math.sqrt(1 - beta2**steps)
+    return root / (1 - beta1**steps), eps * root
+
+
+@inline
 def _pass(
     own: OnePass,
     adam: Options | None,
@@ -156,7 +166,7 @@ def _pass(
     count: int,
     g: float,
     step: float,
-    number: float,
+    unbiased: tuple[float, float],
     x: Pointer,
     following: Pointer,
 ) -> float:
@@ -170,12 +180,13 @@ def _pass(
             field += (base[i] + moved) * following[i]
     else:
         mean, square = singles(pointer(own.blocks[2, a])), singles(pointer(own.blocks[3, a]))
-        size, decay = spread_single(g), spread_single(step * own.weight_decay)
+        (beta1, beta2, _, decay), (pace, eps) = adam.constants, unbiased
+        of_mean, of_square = spread_single((1 - beta1) * g), spread_single((1 - beta2) * g * g)
         for i in range(count):
-            old = size * x[i], change[i], mean[i], square[i]
-            new = call_inlined(adam.step, (adam.constants, step, number + 1.0, old))
-            moved = change[i] = new[1] - decay * base[i]  # the step has decayed the change alone
-            mean[i], square[i] = new[2], new[3]
+            mean[i] = first = beta1 * mean[i] + of_mean * x[i]
+            square[i] = second = beta2 * square[i] + of_square * (x[i] * x[i])
+            kept = change[i] - (step * decay) * (base[i] + change[i])
+            moved = change[i] = kept + (step * pace) * (first / (sqrt(second) + eps))
             field += (base[i] + moved) * following[i]
     return total(field)
 

@@ -12,13 +12,14 @@ from sgdcurves.kernels.lanes import (
     absolute,
     as_bits,
     as_lanes,
+    as_singles,
+    as_words,
     lane,
     polynomial,
-    rough_inverse_sqrt,
     sum_across,
     where,
 )
-from sgdcurves.kernels.vector_types import Lanes
+from sgdcurves.kernels.vector_types import Lanes, Singles
 
 
 def fit_polynomial(function: Callable[[float], float], low: float, high: float, degree: int) -> Any:
@@ -40,9 +41,26 @@ def _fit_erfc(degree: int) -> Any:
     return tuple(Polynomial.fit(t, wanted / weight, degree, w=weight).convert().coef.tolist())
 
 
+def _fit_erf_ratio(degree: int) -> tuple[Any, Any]:
+    """erf(x/√2) = x·P(x²)/Q(x²), to a small relative error, by reweighted least squares."""
+    x = _SURE * np.cos(np.linspace(0, math.pi / 2, 400)[:-1])
+    wanted = np.vectorize(math.erf)(x / math.sqrt(2)) / x
+    powers, below = np.vander((x / _SURE) ** 2, degree + 1, increasing=True), np.eye(degree + 1)[0]
+    for _ in range(4):
+        terms = np.hstack([powers / wanted[:, None], -powers[:, 1:]])
+        weights = 1 / (powers @ below)
+        found = np.linalg.lstsq(terms * weights[:, None], weights, rcond=None)[0]
+        above, below[1:] = np.split(found, [degree + 1])
+    units = _SURE ** (2 * np.arange(degree + 1))
+    return tuple((above / units).tolist()), tuple((below / units).tolist())
+
+
+_SURE = 5.5  # from here on, erf(x/√2) is one in single precision
+_ERF_ABOVE, _ERF_BELOW = _fit_erf_ratio(5)
 _LOG_2, _ERFC_SHIFT = math.log(2), 2.5
 _ERFC = _fit_erfc(8)
 _EXP = fit_polynomial(math.exp, -_LOG_2 / 2, _LOG_2 / 2, 8)
+_SINGLE_EXP2 = fit_polynomial(lambda x: 2**x * math.sqrt(2 / math.pi), -0.5, 0.5, 5)
 _LOG = fit_polynomial(lambda x: math.log1p(x) / x, math.sqrt(0.5) - 1, math.sqrt(2) - 1, 12)
 _SIN = fit_polynomial(
     lambda square: math.sin(math.pi * math.sqrt(square)) / math.sqrt(square), 0, 0.25, 5
@@ -52,7 +70,7 @@ _TAIL = fit_polynomial(_scaled_tail, 1 / 6, 1, 13)
 # exp stops here, at 1e-87, so that its square is not a subnormal number: those are very slow.
 _EXP_FLOOR = -200.0
 # Adding this leaves a number's nearest integer, plus the exponent's bias, in the low bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
+_ROUNDER, _SINGLE_ROUNDER = 1.5 * 2.0**52 + 1023, 1.5 * 2.0**23 + 127
 _ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1, math.sqrt(0.5), 2.0**52]).view(np.int64).tolist()
 _FRACTION, _SIGN = 2**52 - 1, -(2**63)
 
@@ -100,14 +118,6 @@ def sin_pi(x: Lanes) -> Lanes:
 
 
 @inline
-def inverse_sqrt(x: Lanes) -> Lanes:
-    """1/√x to rounding, for x from 1e-37 to 1e37: one third-order step from single precision."""
-    rough = rough_inverse_sqrt(x)
-    miss = 1.0 - x * rough * rough
-    return rough + rough * miss * (0.5 + 0.375 * miss)
-
-
-@inline
 def normal_density(x: Lanes) -> Lanes:
     """φ(x)."""
     return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
@@ -127,3 +137,13 @@ def erf_and_slope(x: Lanes) -> tuple[Lanes, Lanes]:
     t, bell = 1.0 / (_ERFC_SHIFT + absolute(x)), exp(-0.5 * x * x)
     size = 1.0 - t * bell * polynomial(t, _ERFC)
     return as_lanes(as_bits(size) ^ (as_bits(x) & _SIGN)), math.sqrt(2 / math.pi) * bell
+
+
+@inline
+def single_erf_and_slope(x: Singles) -> tuple[Singles, Singles]:
+    """The same to 5e-7, which for the value is a relative error."""
+    power = maximum(x * x * (-0.5 / _LOG_2), -120.0)
+    rounded, x = power + _SINGLE_ROUNDER, minimum(maximum(x, -_SURE), _SURE)
+    rest = polynomial(power - (rounded - _SINGLE_ROUNDER), _SINGLE_EXP2)
+    value = x * polynomial(x * x, _ERF_ABOVE) / polynomial(x * x, _ERF_BELOW)
+    return value, rest * as_singles(as_words(rounded) << 23)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sgdcurves import checks, registry, version
 from sgdcurves.arrays import Floats
 from sgdcurves.engines.base import Engine
-from sgdcurves.engines.choice import Cost, checked_gpu, cumulative_seconds
+from sgdcurves.engines.choice import Cost, checked_gpu, cumulative_seconds, earlier_choice
 from sgdcurves.engines.crossing import Stop, checked_stop
 from sgdcurves.engines.state import Trace
 from sgdcurves.errors import InputError
@@ -229,6 +229,8 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
     keys = {digest_of([stream, *checked]): stream for stream in streams}
     if FIRST_SOUND_STREAM == 1:  # releases up to 0.2 made no second check
         keys.setdefault(digest_of([1, *settings]), 1)
+        if earlier := earlier_choice(run["engine"], engine):  # and had no shells
+            keys[digest_of([1, *settings[:3], earlier.name, *settings[4:]])] = 1
     cost = cumulative_seconds(engine, learner, examples[-1] / learner.units.examples_per_alpha)
     return Point(place, keys, built, sgd, run["skip"], alpha, examples, engine, cost, start, wanted)
 

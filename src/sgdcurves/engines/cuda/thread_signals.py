@@ -86,7 +86,6 @@ MEANINGS = {
     lanes.as_lanes: lambda bits: np.int64(bits).view(np.float64),
     vector_math.exp: lambda x: math.exp(x),
     vector_math.log: lambda x: math.log(x),
-    vector_math.inverse_sqrt: lambda x: 1.0 / math.sqrt(x),
     vector_math.normal_tail: lambda x: 0.5 * math.erfc(_ROOT_HALF * x),
     vector_math.erf_and_slope: lambda x: (math.erf(_ROOT_HALF * x), _PEAK * math.exp(-0.5 * x * x)),
     memory.pointer: lambda array: array,

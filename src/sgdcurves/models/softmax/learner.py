@@ -161,15 +161,17 @@ class SoftmaxLearner(Learner):
         classes, mixing = self.teachers, self._mixing(seed)
         raw = State(*(self._whole(part) for part in states))
         states = State(*(part - part.mean(axis=1, keepdims=True) for part in raw))
-        # The students and the centred teachers, in an orthonormal basis of the teachers' span.
-        along, teachers = states.overlaps, np.eye(classes) - 1 / classes
-        if mixing is not None:
-            along, teachers = along @ mixing, teachers @ mixing
-            teachers *= math.sqrt((classes - 1) / np.square(teachers).sum())
-        alignment = np.einsum("nab,ab->n", along, teachers) / (classes - 1)
         # Summing the deviations keeps Δ exact where Q − D² would have no digits left.
-        deviations = along - alignment[:, None, None] * teachers, states.factor
-        inside, outside = (np.einsum("nab,nab->n", part, part) for part in deviations)
+        if mixing is None:
+            alignment = np.einsum("naa->n", states.overlaps) / (classes - 1)
+            deviation = states.overlaps + alignment[:, None, None] / classes
+            np.einsum("naa->na", deviation)[:] -= alignment[:, None]
+        else:  # in an orthonormal basis of the teachers' span
+            along, teachers = states.overlaps @ mixing, mixing - mixing.mean(axis=0)
+            teachers *= math.sqrt((classes - 1) / np.square(teachers).sum())
+            alignment = np.einsum("nab,ab->n", along, teachers) / (classes - 1)
+            deviation = along - alignment[:, None, None] * teachers
+        inside, outside = (np.einsum("nab,nab->n", one, one) for one in (deviation, states.factor))
         residual = (inside + outside) / (classes - 1)
         logits = states if self._centred else raw
         found = self._error_and_loss(seed, logits, alignment, residual, only)
