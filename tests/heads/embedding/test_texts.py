@@ -12,7 +12,7 @@ import pytest
 from feature_files import extra, read_rows
 
 import sgdcurves as sg
-from sgdcurves.heads.embedding.encoders import TextEncoder
+from sgdcurves.heads.embedding.encoders import TextEncoder, _has_file
 from sgdcurves.heads.embedding.run import TEXT_MODEL
 from sgdcurves.heads.files.columns import Picks
 from sgdcurves.heads.files.readers import every_part, read_parts
@@ -187,12 +187,22 @@ def test_tables_and_lines_keep_their_order_and_labels(command, bert):
     assert (refused.status, "needs labels" in refused.err) == (2, True)
 
 
-def test_from_sentences_to_a_head_that_labels_new_ones(command, monkeypatch):
-    monkeypatch.setattr("sgdcurves.heads.command._write_report", lambda *_: None)
+def served(model):
     try:
-        extra("transformers").AutoConfig.from_pretrained(TEXT_MODEL)
+        extra("transformers").AutoConfig.from_pretrained(model)
     except OSError as error:
         (pytest.fail if os.environ.get("SGDCURVES_FULL_TESTS") else pytest.skip)(str(error))
+
+
+def test_a_file_that_a_model_lacks_is_not_taken_for_a_lost_connection():
+    served(TEXT_MODEL)
+    assert _has_file(TEXT_MODEL, None, "modules.json")
+    assert not _has_file(TEXT_MODEL, None, "adapter_config.json")
+
+
+def test_from_sentences_to_a_head_that_labels_new_ones(command, monkeypatch):
+    monkeypatch.setattr("sgdcurves.heads.command._write_report", lambda *_: None)
+    served(TEXT_MODEL)
     things = {"animal": "dog cat horse sheep wolf", "vehicle": "car bus lorry train van"}
     lines = [f"I saw a {one}.,{label}\n" for label, some in things.items() for one in some.split()]
     Path("seen.csv").write_text("".join(["sentence,label\n", *lines]))

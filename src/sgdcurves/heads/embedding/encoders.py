@@ -159,6 +159,8 @@ class TextEncoder:
         if prefix is None:
             prefix = self._model.prompts.get(self._model.default_prompt_name) or ""
         self.pooling, self._prefix, self._batch = self._pool(model, pooling), prefix, batch
+        # Some tokenizers make no token at all of an empty text, which leaves nothing to pool.
+        self._empty = " " if callable(tokenizer) and not tokenizer(prefix)["input_ids"] else ""
         self.recipe = identity | {"pooling": self.pooling, "prefix": prefix}
         self.most_tokens, self.cut = self._model.max_seq_length, 0
         self._model[0].register_forward_pre_hook(self._count_cut)
@@ -172,8 +174,7 @@ class TextEncoder:
             ) from error
 
     def __call__(self, texts: Sequence[str]) -> Array:
-        # A space, because some tokenizers make no token at all of an empty text.
-        texts = [text or " " for text in texts]
+        texts = [text or self._empty for text in texts]
         with inference(self._torch, self.device):
             return self._model.encode(
                 texts, prompt=self._prefix, batch_size=self._batch, show_progress_bar=False
@@ -250,7 +251,9 @@ def _has_file(model: str, revision: str | None, name: str) -> bool:
     try:
         hub.hf_hub_download(model, name, revision=revision)
     except hub.errors.LocalEntryNotFoundError as error:
-        if hub.try_to_load_from_cache(model, name, revision=revision) is None:
+        # A mirror says that a file does not exist with a bare 404, which the cache does not note.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status != 404 and hub.try_to_load_from_cache(model, name, revision=revision) is None:
             raise InputError(
                 f"the hub cannot be reached, and {name} of {model} is not in the cache, so its "
                 "own way of embedding is unknown; run this once with a connection, or give "
