@@ -17,6 +17,7 @@ import sgdcurves as sg
 
 KEPT = Path(os.environ.get("SGDCURVES_BENCHMARK_DATA", Path.home() / ".cache/sgdcurves-benchmarks"))
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 FORTUNES = "art computers definitions law linux literature politics science startrek work"
 
 
@@ -49,10 +50,12 @@ def kept(make):
     return read
 
 
-def definitions():
+def definitions(nouns=False):
     lines = Path("/usr/share/wordnet/data.noun").read_text("utf-8").splitlines()
     entries = [
-        (line.split("| ")[1].split(";")[0], line.split()[1]) for line in lines if "| " in line
+        (words[4].replace("_", " ") if nouns else line.split("| ")[1].split(";")[0], words[1])
+        for line in lines
+        if "| " in line and (words := line.split())
     ]
     texts, labels = map(np.array, zip(*entries, strict=True))
     files, sizes = np.unique(labels, return_counts=True)
@@ -70,11 +73,20 @@ def glosses():
 
 @kept
 def reworded_glosses():
-    """The first 200 definitions, each also as "Re: …" and "… Thanks."."""
-    texts, labels = definitions()
+    """MiniLM on 200 definitions, each also as "Re: …" and "… Thanks.", and then on 1,000 more."""
+    return _reworded(*definitions(), MINILM)
+
+
+@kept
+def reworded_nouns():
+    """The same with E5 on the nouns alone, which are so short that the affixes move them far."""
+    return _reworded(*definitions(nouns=True), "intfloat/e5-small-v2")
+
+
+def _reworded(texts, labels, model):
     forms = "{}", "Re: {}", "{} Thanks."
-    reworded = [form.format(text.strip()) for form in forms for text in texts[:200]]
-    return _sentences(reworded), np.tile(labels[:200], 3)
+    texts = [form.format(text.strip()) for form in forms for text in texts[:200]] + texts[200:1200]
+    return _sentences(texts, model), np.r_[np.tile(labels[:200], 3), labels[200:1200]]
 
 
 @kept
@@ -104,12 +116,12 @@ def dinov2():
     return np.concatenate(rows), y[:14_000]
 
 
-def _sentences(texts):
+def _sentences(texts, model=MINILM):
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(texts)
+    return SentenceTransformer(model).encode(texts)
 
 
 if __name__ == "__main__":
-    for source in glosses, reworded_glosses, fortunes, dinov2:
+    for source in glosses, reworded_glosses, reworded_nouns, fortunes, dinov2:
         print(*(part.shape for part in source()))

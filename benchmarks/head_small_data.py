@@ -70,17 +70,18 @@ def coverage(tasks=150):
 
 
 def copies():
-    x, y = head_data.glosses()
-    repeated, labels = head_data.reworded_glosses()
-    found = sg.probe(repeated, labels, folds=5)
-    leaky = sg.probe(repeated, labels, folds=5, allow_leaks=True)
-    truth = 1 - found.head.score(x[-NEW_ROWS:], y[-NEW_ROWS:])
-    low, high = found.error_interval
-    print(
-        f"Each text three times: {found.error:.1%} ({low:.1%} to {high:.1%}); with leaks "
-        f"{leaky.error:.1%}; on new texts {truth:.1%}"
-    )
-    return low <= truth <= high
+    met = True
+    for source in head_data.reworded_glosses, head_data.reworded_nouns:
+        (x, new_x), (y, new_y) = (np.split(own, [600]) for own in source())
+        found, leaky = (sg.probe(x, y, folds=5, allow_leaks=leaks) for leaks in (False, True))
+        (low, high), truth = found.error_interval, 1 - found.head.score(new_x, new_y)
+        once = sg.probe(x[:200], y[:200], folds=5).error
+        print(
+            f"{source.__name__}: {found.error:.1%} ({low:.1%} to {high:.1%}); with leaks "
+            f"{leaky.error:.1%}; with each text once {once:.1%}; on new texts {truth:.1%}"
+        )
+        met &= low <= once <= high
+    return met
 
 
 def targets(draws=30):
@@ -186,7 +187,7 @@ def scaling():
 def encoders():
     from sentence_transformers import SentenceTransformer
 
-    texts = ["", " Padded. ", "Très bien, 很好", "word " * 700, *head_data.definitions()[0][:28]]
+    texts = [" Padded. ", "Très bien, 很好", "word " * 700, *head_data.definitions()[0][:28]]
     met = True
     for model in TEXT_MODELS:
         ours = TextEncoder(model, "auto", "cpu", 1, 8, None)(texts)

@@ -2,7 +2,7 @@
 
     python benchmarks/heads.py [--only tasks|growth]
 
-Times are CPU times on one thread. Small tasks are averaged over five draws of their rows. The exit
+Times are CPU times on one thread. Quick tasks are averaged over five draws of their rows. The exit
 status is 1 if a target is missed. `head_data.py` says what the rows are.
 """
 
@@ -64,7 +64,7 @@ def tasks():
     met = True
     for name, source, rows in TASKS:
         (x, y), draws = source(), []
-        for seed in range(5 if rows < LARGE else 1):
+        for seed in range(5 if rows < LARGE or source is rare_sandals else 1):
             train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [rows])
             fitted = [timed(fit, x[train], y[train]) for fit in (Head().fit, tuned)]
             test = test[:10_000]

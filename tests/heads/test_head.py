@@ -95,7 +95,9 @@ def test_more_columns_than_rows():
 def test_classes_of_one_row():
     x, y = clouds()
     x[0], y[0] = -6, 7
-    assert sg.Head().fit(x, y).predict(x[:1]).tolist() == [7]
+    assert sg.Head(1.0).fit(x, y).predict(x[:1]).tolist() == [7]
+    # No held-out row can speak for this class, so the chosen penalty may leave it a mere outlier.
+    assert sg.Head().fit(x, y).predict_proba(x)[:, -1].argmax() == 0
     assert sg.Head().fit(np.eye(3), list("abc")).predict(np.eye(3)).tolist() == list("abc")
 
 

@@ -16,10 +16,10 @@ _FEWEST_REPEATS = 12  # with fewer, a column may match the labels by chance
 
 
 def chunks(
-    x: NDArray[Any], rows: Indices, progress: Progress | None = None
+    x: NDArray[Any], rows: Indices, progress: Progress | None = None, numbers: int | None = None
 ) -> Iterator[tuple[slice, NDArray[Any]]]:
     """x[rows] in pieces, which are not to be changed, with each piece's place in `rows`."""
-    size, mapping = max(1, _NUMBERS_PER_CHUNK // x.shape[1]), _read_only_mapping(x)
+    size, mapping = max(1, (numbers or _NUMBERS_PER_CHUNK) // x.shape[1]), _read_only_mapping(x)
     plain = type(x) is np.ndarray and mapping is None and x.flags.c_contiguous
     whole = plain and np.array_equal(rows, np.arange(len(x)))
     try:

@@ -97,6 +97,8 @@ class Fit:
         if penalty is None:
             parts = self._choose(sample, units)
             self._tolerance = _FINE if len(sample.places) < _MOST_ROWS else _FINE_ON_MANY
+            if CaseControl.pays(sample.labels):  # rare classes leave a small objective
+                self._tolerance = _TOLERANCE
         else:
             parts, self._units = [sample.rows(slice(None), units)], units
             self._curvature, self._tolerance = Curvature(parts[0], bias), _EXACT
@@ -137,9 +139,8 @@ class Fit:
         self, parts: list[Rows], start: Floats, penalties: Sequence[float], tolerance: float
     ) -> LBFGS:
         descent = _descent(parts, self._curvature, start)
-        sampled = isinstance(descent, CaseControl)
         for penalty in penalties:
-            descent.minimise(penalty, _TOLERANCE if sampled else tolerance)
+            descent.minimise(penalty, tolerance)
         if isinstance(descent, CaseControl):
             descent.finish(penalties[-1], tolerance)
         return descent

@@ -31,17 +31,19 @@ _SMALL_CLASS, _LARGE_CLASS, _FEWEST_FOUND = 12, 1000, 3
 
 def exact_copies(x: NDArray[Any], places: Indices) -> Indices:
     """Groups of equal rows, numbered along a fixed direction, which no order or rounding moves."""
-    kind, hashes = np.promote_types(x.dtype, np.float32), np.empty(len(places), np.uint64)
-    words = x.shape[1] * kind.itemsize // 4
-    factors = np.random.default_rng(0).integers(2**64, size=words, dtype=np.uint64)
-    direction = np.random.default_rng(0).standard_normal((x.shape[1],)).astype(kind)
-    heights = np.empty(len(places))
+    kind, rng = np.promote_types(x.dtype, np.float32), np.random.default_rng(0)
+    direction, heights = rng.standard_normal((x.shape[1],)).astype(kind), np.empty(len(places))
     for place, chunk in chunks(x, places):
+        # Unlike BLAS, einsum sums every row in the same order.
+        heights[place] = np.einsum("ij,j->i", np.ascontiguousarray(chunk, kind), direction)
+    _, levels, counts = np.unique(heights, return_inverse=True, return_counts=True)
+    tied, hashes = np.flatnonzero(counts[levels] > 1), np.zeros(len(places), np.uint64)
+    factors = rng.integers(2**64, size=x.shape[1] * kind.itemsize // 4, dtype=np.uint64)
+    for place, chunk in chunks(x, places[tied]):
         values = np.add(chunk, 0, dtype=kind, order="C")  # adding zero turns −0 into 0
-        hashes[place] = np.einsum("ij,j->i", values.view(np.uint32), factors)
-        heights[place] = np.einsum("ij,j->i", values, direction)
-    _, first, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(heights[first], kind="stable"))[groups]
+        hashes[tied[place]] = np.einsum("ij,j->i", values.view(np.uint32), factors)
+    hashes = np.unique(hashes, return_inverse=True)[1]
+    return np.unique(levels * len(places) + hashes, return_inverse=True)[1]
 
 
 def repeat_by_chance(x: NDArray[Any], distinct: Indices) -> bool:

@@ -19,10 +19,11 @@ _MOST_STEPS, _MOST_TRIES = 1000, 12
 _STEPS_PER_CURVATURE = 10
 _NEGLIGIBLE_LOSS = 1e-4  # of the blind loss; without it, separable rows would never be done
 
-_AXES, _SAMPLE, _SAMPLE_IF_RARE = 48, 1500, 700
+_AXES, _SAMPLE, _SAMPLE_IF_RARE = 48, 1500, 450
 _MOST_COUPLED_CLASSES = 200
 
 _FEWEST_CONTROLS, _CONTROLS_PER_CASE = 800, 4
+_SAMPLING_NOISE = 6e-3  # a share of the objective; a smaller gain on the sample means nothing
 
 
 class Curvature:
@@ -203,7 +204,7 @@ class CaseControl(LBFGS):
     def minimise(self, penalty: float, tolerance: float) -> Floats:
         if self._sampled_at is not self.parameters:
             self._use(self._whole)
-        return super().minimise(penalty, tolerance)
+        return super().minimise(penalty, max(tolerance, _SAMPLING_NOISE))
 
     def finish(self, penalty: float, tolerance: float) -> Floats:
         """Go on with all the rows, to their own optimum."""
@@ -211,9 +212,13 @@ class CaseControl(LBFGS):
         return super().minimise(penalty, tolerance)
 
     def _use(self, parts: Sequence[Rows]) -> None:
-        blocks = (block for part in parts for _, block in part.blocks())
-        hard = np.concatenate([1 - probabilities(b, self.parameters)[self._common] for b in blocks])
         rare = np.concatenate([part.labels != self._common for part in parts])
+        hard = np.ones(len(rare), np.float32)
+        if self.parameters[:, :-1].any():  # or else all rows are equally hard
+            blocks = (block for part in parts for _, block in part.blocks())
+            hard -= np.concatenate(
+                [probabilities(b, self.parameters)[self._common] for b in blocks]
+            )
         hard = np.sqrt(hard + 1e-6) * ~rare
         chances = np.minimum(rare + self._controls * hard / hard.sum(), 1)
         chances[np.random.default_rng(0).random(len(chances)) >= chances] = 0

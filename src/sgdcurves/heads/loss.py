@@ -36,7 +36,7 @@ class Units(NamedTuple):
     def applied(self, x: NDArray[Any], places: Indices) -> Singles:
         """x[places] in these units."""
         rows = np.empty((len(places), x.shape[1]), np.float32)
-        for place, chunk in chunks(x, places):
+        for place, chunk in chunks(x, places, numbers=_NUMBERS_PER_BLOCK // 4):
             self.convert(chunk, rows[place])
         return rows
 
