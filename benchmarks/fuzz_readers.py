@@ -6,7 +6,9 @@ The samples are the tests'. A reading may take 5 s of CPU, and the process 4 GB 
 """
 
 import argparse
+import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -16,10 +18,12 @@ import traceback
 import warnings
 from pathlib import Path
 
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own reserves 2 GB of the cap
 sys.path.insert(0, str((TESTS := Path(__file__).parents[1] / "tests") / "support"))
 
 from log_files import FORMS
 from printed_logs import STYLES, printed
+from script_logs import SCRIPTS
 
 import sgdcurves as sg
 from sgdcurves.heads.files.readers import read_parts
@@ -37,9 +41,11 @@ def samples():
 
     found = [(printed(style).encode(), log(metric)) for style, metric in STYLES.items()]
     found += [(c if isinstance(c, bytes) else c.encode(), log("loss")) for c in FORMS.values()]
+    found += [(own.text().encode(), log(name)) for own in SCRIPTS.values() for name in own.curves]
     for path in sorted(path for path in (TESTS / "faults").rglob("*") if path.is_file()):
-        is_log = b"loss" in path.read_bytes()
-        found += [(path.read_bytes(), log("loss") if is_log else read_parts)] * (1 if is_log else 3)
+        names = {*re.findall(rb"[\w/-]*[Ll]oss", content := path.read_bytes())}
+        readers = [log(name.decode()) for name in sorted(names)] or [read_parts] * 3
+        found += [(content, read) for read in readers]
     return [*found, *[(b"1 1:2 3:4\n0 2:1\n2 1:5\n", read_parts)] * 3]
 
 

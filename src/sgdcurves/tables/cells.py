@@ -124,9 +124,10 @@ def rounding_error(cells: Iterable[str]) -> float:
 def lacks_decimals(texts: Sequence[str]) -> bool:
     """Whether the last stops short of the decimals that all the others end in."""
     *before, own = (len(text.rpartition(".")[2]) * ("." in text) for text in texts)
-    return (
-        len(before) > 2 and own < min(before) == max(before) and texts[-1][-1:] in "0123456789.e-"
-    )
+    if len(before) < 3 or min(before) < max(before) or texts[-1][-1:] not in "0123456789.e-":
+        return False
+    # Where trailing zeros are dropped, one number in ten is a digit short.
+    return own < before[0] - (not any(text.endswith("0") or "e" in text[-4:] for text in texts))
 
 
 def not_a_number(path: Path, line: int, name: object, cell: object) -> InputError:

@@ -23,7 +23,8 @@ _DELIMITERS = ("\t", ";", "|", ",", " ")
 RULE = re.compile(r'[\s",;|]*+(?:```.*+\s*+|:?[-=+]{3}[-=+:\s,;|]*+)?')
 _PRINTED_LIST = re.compile(r"\[[^\[\]]*+\]")  # one cell, whatever divides its numbers
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+(e[-+]?\d+)?%?", re.IGNORECASE)
-_LONG_WORD = re.compile(r"[\w.-]{40,}")
+# The sniffer fails on a zero byte, and its search for URLs takes hours on a long word.
+_UNSNIFFED = re.compile(r"\0|[\w.-]{40,}")
 _ROWS_SNIFFED, _MOST_HEADERS = 8, 100
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 200_000, 12, 400
 
@@ -131,7 +132,7 @@ def sections(path: Path, dialect: Dialect, key: str | None) -> list[Dialect]:
 
 def delimiter_of(lines: list[str], candidates: Iterable[str]) -> str:
     """What divides these lines into fields. For a single column it is a tab."""
-    text = _LONG_WORD.sub("0", "".join(lines))  # on which its search for URLs would take hours
+    text = _UNSNIFFED.sub("0", "".join(lines))
     found = clevercsv.Detector().detect(text, list(candidates), method="consistency")
     return (found and found.delimiter) or "\t"
 

@@ -264,10 +264,26 @@ def test_wandb_s_step_counts_log_calls_unless_there_is_a_true_one(saved):
     )
     assert sg.read_log(chart, "a - loss").step_unit == "log calls"
     assert "step_unit" not in sg.read_log(chart, "a - loss", "Step").attrs
+    rows = "_step,ms_per_step,loss\n0,50,6\n1,52,5\n2,49,4\n3,51,3\n"
+    assert sg.read_log(saved(rows, "timed.csv"), "loss").step_unit == "log calls"
     history = saved("_step,iter,loss\n0,50,6\n1,100,5\n2,150,4\n", "history.csv")
     for curve in sg.read_log(chart, "b - loss"), sg.read_log(history, "loss"):
         assert points(curve) == {50: 6, 100: 5, 150: 4}
         assert "step_unit" not in curve.attrs
+
+
+def test_log_calls_are_forecast_only_if_the_rates_or_the_user_confirm_the_unit(saved):
+    schedule, steps = sg.schedules.cosine(0.01, 4000), np.arange(50, 2001, 50)
+    values = {"a - loss": 2 + 9 / steps**0.5, "a - lr": 0.005 * (1 + np.cos(steps * np.pi / 4000))}
+
+    def forecast(counts, **options):
+        path = saved(pd.DataFrame({"Step": counts, **values}).to_csv(index=False))
+        return sg.fit(sg.read_log(path, "loss", **options), 4000, schedule=schedule).forecast
+
+    assert forecast(steps) == forecast(steps, step="Step", lr_column="a - lr")
+    for counts, options in (steps // 50, {}), (steps, {"lr_column": "none"}):
+        with pytest.raises(sg.InputError, match="counts log calls"):
+            forecast(counts, **options)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

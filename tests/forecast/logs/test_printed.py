@@ -55,6 +55,11 @@ def test_a_log_reads_the_same_however_it_was_saved(read, save):
     assert points(read(save(printed("step {s} loss {v}")))) == (STEPS, LOSSES)
 
 
+@pytest.mark.filterwarnings("error")
+def test_colour_codes_are_no_sign_of_another_encoding(read):
+    assert points(read(printed("\x1b[32miter={s} | loss={v}"))) == (STEPS, LOSSES)
+
+
 def test_blocks_join_without_a_seam(read, monkeypatch):
     monkeypatch.setattr("sgdcurves.forecast.logs.printed.BLOCK_CHARACTERS", 50)
     assert points(read(printed("step {s}\nµ\nloss {v}"))) == (STEPS, LOSSES)

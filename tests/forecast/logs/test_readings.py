@@ -161,6 +161,16 @@ def test_steps_that_begin_again_are_a_stage_only_if_the_loss_goes_on(read):
     assert read(text, step="row").size == 29
 
 
+def test_a_finished_run_is_not_undone_by_one_of_another_length(read):
+    text = each("step {s}/400 loss {v}") + each("step {s}/100 loss 9.{e}", STEPS[:5])
+    assert points(read(text, "loss#1")) == CURVE
+
+
+def test_a_step_is_counted_on_where_the_tokens_go_on(read):
+    rows = "".join(f"{s - 200 * (s > 200)},{9 * s},{loss(s)}\n" for s in STEPS)
+    assert points(read("step,tokens,loss\n" + rows)) == CURVE
+
+
 @pytest.mark.parametrize("resumed", [240, 180])
 def test_a_step_that_is_reset_on_resuming_is_counted_on(read, resumed):
     rows = [(s, s) for s in STEPS if s <= 240] + [(s, s - resumed) for s in STEPS if s > resumed]
@@ -177,11 +187,16 @@ def test_a_rounded_epoch_with_no_bar_keeps_every_value(read):
     curve = read("".join(f"{record}\n" for record in records))
     np.testing.assert_allclose(curve.step, np.arange(5, 2000, 5) / 7000, rtol=2e-3)
     assert curve.lr.values.tolist() == [record["lr"] for record in records]
+    with pytest.warns(UserWarning, match="restarts once"):
+        curve = read("".join(f"{record}\n" for record in records[:250] + records[200:]))
+    assert curve.size == pytest.approx(len(records), abs=1)
 
 
 @pytest.mark.parametrize("name", ["n", "optimizer_step", "num_updates"])
 def test_a_count_is_preferred_to_a_fraction_of_an_epoch(read, name):
     records = ({"tokens": 9 * s, "epoch": s / 300, name: s, "loss": loss(s)} for s in STEPS)
+    assert points(read(lines(*records))) == CURVE
+    records = ({"epoch": s / 300, name: f"{s}/900", "loss": loss(s)} for s in STEPS)
     assert points(read(lines(*records))) == CURVE
 
 
@@ -203,6 +218,9 @@ def test_an_evaluation_s_batches_are_one_value(read):
         ("", "Decayed the LR from {old} to {new}"),
         ("lr = 0.1\n", "new lr: {new}"),
         ("current lr 0.1\n", "current lr {new}"),
+        ("Initial learning rate: 0.1\n", "Learning rate is now {new}"),
+        ("base_lr: 0.1\n", "=> decay learning rate: {new}"),
+        ("", "lr: {old} -> {new}"),
     ],
 )
 @pytest.mark.parametrize("changes", [{200: 0.05}, {100: 0.05, 320: 0.01}])
@@ -223,6 +241,22 @@ def test_a_step_decay_is_not_smoothed(read):
         for s in sorted([*changes, *STEPS])
     )
     assert read(content).lr.values.tolist() == [1] * 5 + [0.5] * 10 + [0.125] * 5
+
+
+def test_a_step_decay_holds_from_its_row_or_through_the_epoch_that_it_sums_up(read):
+    rates = [1] * 5 + [0.1] * 10 + [0.01] * 5
+    cells = {20: 1, 120: 0.1, 320: 0.01}
+    table = "step,loss,lr\n" + "".join(f"{s},2,{cells.get(s, '')}\n" for s in STEPS)
+    text = "".join(
+        f"step {s} loss 2\n" + f"Epoch done: val loss 3, lr {r}\n" * (s % 100 == 0)
+        for s, r in zip(STEPS, rates, strict=True)
+    )
+    assert [read(own).lr.values.tolist() for own in (table, text)] == [rates] * 2
+
+
+def test_a_rate_may_be_a_printed_list(read):
+    curve = read("step,loss,lr\n" + each('{s},{v},"[{r}, 0]"'))
+    assert curve.lr.values.tolist() == [*map(rate, STEPS)]
 
 
 def test_no_rate_is_made_from_settings_or_source_code(read):
@@ -250,6 +284,50 @@ def test_a_line_that_is_cut_anywhere_gives_no_wrong_value(read):
     assert curve.size == 21
 
 
+@pytest.mark.parametrize(
+    ("head", "layout", "end"),
+    [
+        ("", "step {s} loss {v:.4f}", "step 420 loss 1.7"),
+        ("", "step {s} | loss {v:.4f} | lr 1", "step 420 | loss 1.\n"),
+        ("", "step {s} loss {v:.4f}", "step 420 loss 1.7slurmstepd: error: JOB 1 CANCELLED\n"),
+        ("step,loss\n", "{s},{v:.4f}", "420,1.7"),
+    ],
+)
+def test_a_number_that_lacks_its_decimals_is_left_out(read, head, layout, end):
+    with pytest.warns(UserWarning, match="left out"):
+        assert points(read(head + each(layout) + end)) == CURVE
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["a.py[line:{n}] - INFO: ", "10:00:00 | core:after_iter:{n} - ", "INFO {n}: ", "(pid={n}) "],
+)
+def test_a_number_in_a_logger_s_prefix_is_no_step(read, prefix):
+    train, test = prefix.format(n=118), prefix.format(n=178)
+    assert points(read(each(f"{train}step {{s}} loss 3\n{test}error {{v}}"), "error")) == CURVE
+    layout = "".join(f"{train}Train: [{{e}}/30][{i}/20] loss 3\n" for i in (10, 20))
+    curve = read(each(f"{layout}{test}error {{v}}"), "error")
+    assert points(curve) == {s / 20: v for s, v in CURVE.items()}
+
+
+def test_a_dropped_zero_is_no_cut(read):
+    with pytest.warns(UserWarning, match="It is kept"):
+        assert read("step,loss\n1,4.123\n2,3.456\n3,2.789\n4,1.25").size == 4
+
+
+def test_a_name_that_is_past_the_limit_is_said_to_be(read, monkeypatch):
+    monkeypatch.setattr("sgdcurves.forecast.logs.printed._MOST_NAMES_KEPT", 2)
+    with pytest.raises(sg.InputError, match=r"no metric 'error'.* limit of 2 names"):
+        read(each("step {s} loss {v}") + "error 1\nerror 2\n", "error")
+
+
+def test_rows_above_the_first_header_are_not_dropped_in_silence(read):
+    with pytest.warns(UserWarning, match="above the header are left out: 3"):
+        read(each("{s},{v}", STEPS[:3]) + "step,loss,acc\n" + each("{s},{v},1", STEPS[3:]))
+    text = "n,loss\n" + each("{s},{v}", STEPS[:3]) + "n,acc,loss\n" + each("{s},1,{v}", STEPS[3:])
+    assert points(read(text)) == CURVE
+
+
 def test_a_header_may_change_anywhere(read):
     text = "step;loss\n" + "".join(f"{s};1,5\n" for s in range(1, 601))
     text += "acc;loss;step\n0,5;2,5;601\nloss;step\n3,5;602\nstep;loss;lr\n"
@@ -261,6 +339,13 @@ def test_models_may_be_named_by_words_and_numbers(read):
     table = "size,step,loss\n" + each("7,{s},{w}") + each("base,{s},{v}")
     for content in json.dumps(records), table:
         assert points(read(content, "base/loss")) == CURVE
+
+
+def test_the_command_says_what_it_read_and_takes_a_rounded_rate_for_an_interval(command):
+    options = "--metric", "loss", "--until", "8000", "--schedule", "cosine:peak=3e-4"
+    done = command("fit", str(FAULTS / "rounded_rate.log"), *options)
+    told = "the metric is loss, the step is step, and the learning rate is lr; no rows are left out"
+    assert (done.status, told in " ".join(done.out.split())) == (0, True)
 
 
 def test_the_command_lists_every_curve(command):

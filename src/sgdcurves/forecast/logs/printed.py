@@ -166,7 +166,7 @@ def _without_strays(log: Log, read: Callable[[], pd.Series]) -> pd.Series:
     A wording counts if it is the commonest, holds a measure or keeps rising. Others must fit in
     among those.
     """
-    counter = read()
+    counter = read().replace([np.inf, -np.inf], np.nan)
     wording = log.wording(counter.index)
     if counter.empty or wording.min() == wording.max():
         return counter

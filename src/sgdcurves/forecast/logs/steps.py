@@ -103,7 +103,8 @@ def find_clock(path: Path, log: Log, metric: str, rows: pd.Index, wanted: str | 
         run = metric.rpartition(" - ")[0]
         own = [n for n in log.columns if n.rpartition(" - ")[0] in (run, "") and n != calls]
         for name in filter(_names_a_step, own):
-            if name != metric and view.has(name) and view.rises(name) > 0.5:
+            changes = np.diff(view.values(name))  # unlike seconds a step, it hardly ever falls
+            if name != metric and view.has(name) and (changes > 0).sum() > 9 * (changes < 0).sum():
                 return view.clock(name)
     if clock := view.best(metric):
         return clock
