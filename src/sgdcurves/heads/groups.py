@@ -42,8 +42,8 @@ def exact_copies(x: NDArray[Any], places: Indices) -> Indices:
     for place, chunk in chunks(x, places[tied]):
         values = np.add(chunk, 0, dtype=kind, order="C")  # adding zero turns −0 into 0
         hashes[tied[place]] = np.einsum("ij,j->i", values.view(np.uint32), factors)
-    hashes = np.unique(hashes, return_inverse=True)[1]
-    return np.unique(levels * len(places) + hashes, return_inverse=True)[1]
+    ranks = np.unique(hashes, return_inverse=True)[1]
+    return np.unique(levels * len(places) + ranks, return_inverse=True)[1]
 
 
 def repeat_by_chance(x: NDArray[Any], distinct: Indices) -> bool:
