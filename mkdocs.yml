@@ -55,6 +55,7 @@ nav:
   - Models:
       - Softmax: softmax.md
       - Two-layer networks: committee.md
+      - Scaling laws: scaling-laws.md
       - Your own rule: custom.md
   - Training:
       - Optimisers and rates: optimisers.md

@@ -14,13 +14,13 @@ import sgdcurves as sg
 def main(cases=300, first=0):
     counts = Counter()
     for seed in range(first, first + cases):
-        model, sgd = draw(seed)
+        case = draw(seed)
         try:
-            found = verdict(model, sgd)
+            found = verdict(*case)
         except sg.UnsupportedError as error:
             found = f"refused: {error}"
         counts[found.split(":")[0]] += 1
-        print(seed, found, *([] if found == "agreed" else [model, sgd]), flush=True)
+        print(seed, found, *([] if found == "agreed" else case), flush=True)
     print(dict(counts))
     return any("differ" in found for found in counts)
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sgdcurves.models.custom.model import Custom
     from sgdcurves.models.inputs.mixture import Mixture
     from sgdcurves.models.inputs.spectrum import power_spectrum
+    from sgdcurves.models.linear.model import Linear
     from sgdcurves.models.overlaps import Overlaps
     from sgdcurves.models.perceptron import Perceptron
     from sgdcurves.models.softmax.model import Softmax
@@ -48,6 +49,7 @@ __all__ = [
     "Head",
     "InputError",
     "Interrupted",
+    "Linear",
     "Mixture",
     "Overlaps",
     "Perceptron",
@@ -84,6 +86,7 @@ _HOMES = {
     "Head": "heads.head",
     "InputError": "errors",
     "Interrupted": "errors",
+    "Linear": "models.linear.model",
     "Mixture": "models.inputs.mixture",
     "Overlaps": "models.overlaps",
     "Perceptron": "models.perceptron",

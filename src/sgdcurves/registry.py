@@ -44,6 +44,7 @@ MODELS = Kinds(
     softmax="models.softmax.model:Softmax",
     perceptron="models.perceptron:Perceptron",
     committee="models.committee.model:Committee",
+    linear="models.linear.model:Linear",
     custom="models.custom.model:Custom",
     features="features.model:Features",
 )

@@ -23,6 +23,7 @@ def hebb(u, t, noise, out):
 
 
 REQUIRED = {"dim": 10, "classes": 3, "students": 2, "teachers": 2, "signal": hebb, "lr": 0.5}
+REQUIRED["spectrum"] = np.repeat([0.05, 0.01], 40)
 
 with mock.patch.dict(registry.MODELS), mock.patch.dict(registry.OPTIMIZERS):
     for plugin in (Path(__file__).parents[1] / "plugins").glob("*.py"):
@@ -47,7 +48,8 @@ def pair(request):
 
 def engines(model, sgd):
     names = [name for name in engine_names(model) if sgd.ignores_rotations or name == "weights"]
-    return [name for name in names if name != "shells" or model.scales.spectrum is not None]
+    left_out = "shells" if model.scales.spectrum is None else "overlaps"
+    return [name for name in names if name != left_out]
 
 
 def test_the_plugins_are_enrolled():

@@ -136,7 +136,7 @@ def test_in_the_perfect_region_the_late_risk_falls_with_dim():
 def test_the_full_ode_nears_each_of_its_parts(terms, power, rates):
     def distance(rate):
         question = published_model(1e-3), sg.SGD(8 * rate), 5 / rate**power
-        gap = (sg.solve(*question) - sg.solve(*question, terms=terms)).isel(alpha=-1)
+        gap = (sg.solve(*question, check=False) - sg.solve(*question, terms=terms)).isel(alpha=-1)
         return max(abs(gap.Q).max(), abs(gap.M).max()).item()
 
     expected = 1 if terms == "learning" else -1
@@ -172,7 +172,7 @@ def test_a_run_that_diverges_stops_and_spares_the_others():
     alone = sg.simulate(model, sgd, 100, seeds=runs.seed[survived].values)
     np.testing.assert_array_equal(alone.risk, runs.risk[survived])
     with pytest.warns(UserWarning, match="The ODE diverged by alpha"):
-        theory = sg.solve(model, sg.SGD(3), at=[0.01, 100])
+        theory = sg.solve(model, sg.SGD(3), at=[0.01, 100], check=False)
     assert theory.risk.notnull().values[[0, -1]].tolist() == [True, False]
 
 

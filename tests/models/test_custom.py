@@ -147,5 +147,5 @@ def test_several_seeds_share_one_note_on_their_accuracy():
         out[:] = u - t + noise
 
     theory = sg.solve(sg.Custom(linear, 1, 1, 100), sg.SGD(0.5), at=[1], seeds=3)
-    assert theory.attrs["notes"].count("The averages are sampled") == 1
+    assert theory.attrs["notes"].count("The averages are numerical") == 1
     assert f"Q {theory.Q.attrs['accuracy']:.1e}" in theory.attrs["notes"]

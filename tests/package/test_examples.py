@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import sgdcurves as sg
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -31,6 +33,17 @@ def adam_against_sgd(results, **_):
     assert adam.alignment > sgd.alignment
     assert adam.residual > sgd.residual
     assert decaying.error < adam.error
+
+
+def compute_frontier(slope, runs, models, sgd, **_):
+    assert slope == pytest.approx(-0.706, abs=0.02)
+    table = sg.compare(runs, sg.solve(models[1], sgd, at=runs.alpha))
+    assert (abs(table.measured - table.predicted) < 4 * table.stderr).all()
+
+
+def early_stopping(mean, best, **_):
+    assert mean.risk[-1] > 2 * best.risk
+    assert mean.train_risk[-1] < best.train_risk / 2
 
 
 def embeddings_to_head(found, **_):

@@ -1,14 +1,14 @@
 """The engines against each other and `solve` against them. benchmarks/agreement.py runs more."""
 
-import pytest
 import random_cases
 
 import sgdcurves as sg
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_answers_agree_or_there_is_a_warning(seed):
-    assert random_cases.verdict(*random_cases.draw(seed, quick=True)) in ("agreed", "warned")
+def test_every_number_that_solve_gives_agrees_with_the_runs():
+    verdicts = [random_cases.verdict(*random_cases.draw(seed, quick=True)) for seed in range(10)]
+    assert set(verdicts) <= {"agreed", "withheld"}
+    assert verdicts.count("agreed") >= 6
 
 
 def test_a_wrong_theory_is_caught(monkeypatch):

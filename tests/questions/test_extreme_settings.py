@@ -57,7 +57,7 @@ def test_extreme_rates_follow_the_theory(lr, until):
 @pytest.mark.parametrize("activation", ["erf", "relu", "square"])
 def test_a_solved_network_stays_solved(activation):
     theory = sg.solve(sg.Committee(2, 2, 1000, activation=activation), sg.SGD(0.05), at=[1e6, 1e12])
-    assert theory.risk.max() < 1e-12
+    assert (theory.risk < 1e-12).all()
     assert "too small to resolve" in theory.notes
 
 

@@ -42,3 +42,19 @@ def biased_rule(u, t, noise, out, context):
     for j in range(t.size):
         if label * output < context.params.margin and t[j] + context.scalars[j] > 0:
             out[j] = context.scalar_out[j] = label / t.size
+
+
+def switching_rule(u, t, noise, out, context):
+    """Within a window of time, each student learns its own teacher's field."""
+    if context.params.begin <= context.alpha < context.params.end:
+        out[:] = u - t
+
+
+def hermite_rule(u, t, noise, out, context):
+    """He_k(u)·He_k'(t)/k!, whose drift on the sphere is k·m^(k−1)·(1 − m²)."""
+    if context.params.degree == 2:
+        out[0] = (u[0] ** 2 - 1) * t[0]
+    elif context.params.degree == 3:
+        out[0] = (u[0] ** 3 - 3 * u[0]) * (t[0] ** 2 - 1) / 2
+    else:
+        out[0] = (u[0] ** 4 - 6 * u[0] ** 2 + 3) * (t[0] ** 3 - 3 * t[0]) / 6

@@ -119,7 +119,8 @@ def test_a_tiny_start_leaves_its_plateau_on_time():
     exact = integrate.solve_ivp(slope, (0, 900), [math.log(1e-30), 1], events=crossed, rtol=1e-9)
     model = sg.Committee(1, 1, 500, activation="square", init=sg.Overlaps([[1]], [[1e-30]]))
     with pytest.warns(UserWarning, match="near a ridge"):
-        theory = sg.solve(model, sg.SGD(0.02), 2000, stop=("M", 0.5))
+        assert sg.solve(model, sg.SGD(0.02), 2000, stop=("M", 0.5)).stopped_at.isnull()
+    theory = sg.solve(model, sg.SGD(0.02), 2000, stop=("M", 0.5), check=False)
     assert theory.stopped_at.item() == pytest.approx(exact.t_events[0][0], rel=2e-3)
 
 
@@ -128,8 +129,7 @@ def test_a_curve_that_hangs_on_sampling_errors_ends():
     with pytest.warns(UserWarning, match="hangs on the errors|near a ridge"):
         own = sg.solve(sg.Custom(erf_rule, 2, 2, 500, init=start), sg.SGD(1), at=[10, 1e4])
     assert own.M.notnull().all(["student", "teacher"]).values.tolist() == [True, False]
-    with pytest.warns(UserWarning, match="near a ridge"):
-        exact = sg.solve(sg.Committee(2, 2, 500, 0.1, init=start), sg.SGD(1), at=[1e4])
+    exact = sg.solve(sg.Committee(2, 2, 500, 0.1, init=start), sg.SGD(1), at=[1e4], check=False)
     rest = sg.solve(sg.Committee(2, 2, 500, 0.1), sg.SGD(1), at=[1e4]).M.values[0]
     np.testing.assert_allclose(exact.M[0], rest[np.argsort(rest.argmax(axis=1))], atol=1e-4)
 

@@ -12,7 +12,8 @@ from sgdcurves.arrays import Floats
 from sgdcurves.engines.state import RunState
 from sgdcurves.kernels.rates import Rate
 from sgdcurves.kernels.rule import Pause
-from sgdcurves.models.base import Curves, Measurement, State, Trainable, stacked
+from sgdcurves.models.base import Curves, Measurement, Model, State, Trainable, stacked
+from sgdcurves.units import Units
 
 Halt = NDArray[np.bool_]  # one flag, which the compiled loops watch
 Trained = TypeVar("Trained", bound=Trainable)
@@ -53,6 +54,7 @@ class Engine(ABC, Generic[Trained]):
     name: ClassVar[str]  # as results record it
     most_runs: ClassVar[int] = 1
     note: ClassVar[str] = ""  # for the result
+    rows: ClassVar[int | None] = None  # of the training set that each run draws, if it does
     tolerance: ClassVar[float | None] = None  # of an engine that iterates
 
     clocks: NDArray[np.int64]  # as in `RunState`; they move while the runs advance
@@ -113,6 +115,17 @@ class Engine(ABC, Generic[Trained]):
     def objection(learner: Trained) -> str | None:
         """Why this engine cannot train the learner, if it cannot."""
         return None
+
+    @classmethod
+    def units_of(cls, model: Model) -> Units:
+        """Those of its runs."""
+        return model.units._replace(rows=cls.rows or model.units.rows)
+
+    @classmethod
+    def holdings(cls) -> str:
+        """What takes up its memory, for a message."""
+        rows = f"{cls.rows:,} rows for each thread and " if cls.rows else ""
+        return f"the {cls.name} engine with {rows}its results"
 
     @staticmethod
     def find_gpu() -> None:

@@ -75,7 +75,7 @@ def follow(model: Model, job: Job, log: Logbook, halt: Halt) -> None:
     """Take a job's runs to their last point, unless `halt` is set first."""
     names, seeds, sgds, traces = map(list, zip(*job.lanes, strict=True))
     learner, per_alpha = model.learner(sgds[0], job.skip), model.units.examples_per_alpha
-    learner = learner.of_seed(seeds[0]) if job.engine.most_runs == 1 else learner
+    learner = learner.of_seed(seeds[0])
     states = [
         lane.earlier.state or job.engine.first_state(learner, lane.seed) for lane in job.lanes
     ]

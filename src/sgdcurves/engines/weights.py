@@ -61,9 +61,7 @@ class WeightEngine(OneRunEngine[Learner]):
     def first_state(learner: Learner, seed: int) -> RunState:
         if learner.variances is None:
             return first_state(seed, np.hstack(learner.start(seed)), learner.scalars)
-        students, teachers = learner.placed(seed)
-        students = made_exact(students, find_twins(np.hstack(learner.start(seed))))
-        return first_state(seed, students, learner.scalars, teachers)
+        return placed_state(learner, seed)
 
     def _new_window(self, state: RunState) -> Window | None:
         return None
@@ -148,7 +146,7 @@ class WeightEngine(OneRunEngine[Learner]):
             options_of(learner.sgd), state.blocks, state.settled[:, None], state.clock
         )
         axes = state.teachers if state.teachers.size else np.eye(learner.teachers, learner.dim)
-        length = math.sqrt(learner.dim)
+        length = math.sqrt(learner.units.rate_divisor)
         return {
             "weights": length * students,
             "teacher_weights": length * learner.own_teachers(axes),
@@ -171,6 +169,13 @@ class WeightEngine(OneRunEngine[Learner]):
         if learner.sgd.spherical and learner.variances is not None:
             return "with a spectrum, Q is no length and there is no one sphere; leave one out"
         return None
+
+
+def placed_state(learner: Learner, seed: int) -> RunState:
+    """A first state whose teachers are in general position."""
+    students, teachers = learner.placed(seed)
+    students = made_exact(students, find_twins(np.hstack(learner.start(seed))))
+    return first_state(seed, students, learner.scalars, teachers)
 
 
 def _suits_one_pass(learner: Learner) -> bool:

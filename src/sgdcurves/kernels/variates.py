@@ -51,6 +51,8 @@ class Stream(IntEnum):
     EXAMPLES = 1
     MEASUREMENT = 2
     DIRECTIONS = 3
+    ROWS = 4
+    ORDER = 5
 
 
 def numpy_generator(seed: int, stream: Stream) -> np.random.Generator:

@@ -109,11 +109,8 @@ def advance_network(
     for a in range(students):
         has_twins |= network.twins[a] != 0
     while True:
-        squared = dot(blocks, blocks, network.weights.size)
-        squared += dot(pointer(network.scalars), pointer(network.scalars), network.scalars.size)
-        network.ended[0] |= not squared < DIVERGED
         clock = network.clocks[0]
-        if network.ended[0] or clock >= min(stop, pause.example):
+        if has_diverged(network) or clock >= min(stop, pause.example):
             return 0
         request = new_request(network, rule, directions, weights, rate, stop)
         if rule.own_batch:
@@ -157,15 +154,10 @@ def advance_network(
                     x, following = following, x
                 continue
             if rule.reads_state:
-                _write_overlaps(network, room, directions, weights)
+                write_overlaps(network, room, directions, weights)
             changed, read, u = _listed(network, room, rule, group, place, reach, u)
             listed_dots(weights, width, pointer(network.active), changed, example, size, room.t)
-            if rule.row_signal:
-                arguments = pointer(rule.settings), u, read, room.t, changed, room.g
-                call_row_signal(rule.row_signal, arguments)
-            else:
-                alpha = (rule.origin + number) / shape.examples_per_alpha
-                _signal_in_lanes(network, room, rule, u, read, changed, scalars, alpha)
+            write_signal(network, room, rule, u, read, changed, scalars, number)
             if draws_ahead and n + 1 < count:  # these fill the time that the signal waits
                 spare = draw_normals(generator, first, shape.columns, following, x, spare)
                 x, following = following, x
@@ -173,9 +165,9 @@ def advance_network(
                 room.g[i] *= request.clusters[n]
             if options is None:
                 step = lane(step_sizes(rate, spread(number)), 0)
-                _add_example(network, room, changed, example, size, step, step * rule.scalar_rate)
+                add_example(network, room, changed, example, size, step, step * rule.scalar_rate)
             else:
-                _learn(network, room, rule, options, rate, int(number), changed, example, size)
+                learn(network, room, rule, options, rate, int(number), changed, example, size)
         network.clocks[0] = clock
         if hands_over and count:
             return count
@@ -204,6 +196,17 @@ class Rooms(NamedTuple):
     wide_scalar_out: Any
     wide_q: Any
     wide_m: Any
+
+
+@inline
+def has_diverged(network: Network) -> bool:
+    """Marks the run, if it has."""
+    blocks, scalars = pointer(network.weights), pointer(network.scalars)
+    squared = dot(blocks, blocks, network.weights.size) + dot(
+        scalars, scalars, network.scalars.size
+    )
+    network.ended[0] |= not squared < DIVERGED
+    return network.ended[0]
 
 
 @inline
@@ -266,7 +269,7 @@ def _listed(
 
 
 @inline
-def _write_overlaps(
+def write_overlaps(
     network: Network, room: Rooms, directions: Directions | None, weights: Pointer
 ) -> None:
     students, teachers = network.shape.students, network.shape.teachers
@@ -295,7 +298,7 @@ def _rejoin_twins(network: Network) -> None:
 
 
 @inline
-def _signal_in_lanes(
+def write_signal(
     network: Network,
     room: Rooms,
     rule: Rule,
@@ -303,9 +306,14 @@ def _signal_in_lanes(
     teachers: int,
     students: int,
     scalars: Pointer,
-    alpha: float,
+    number: float,
 ) -> None:
-    """Call the signal that is written for eight runs, with this one in all its lanes."""
+    """Turn the room's t into its g. A signal for eight runs gets this one in all its lanes."""
+    if rule.row_signal:
+        arguments = pointer(rule.settings), u, teachers, room.t, students, room.g
+        call_row_signal(rule.row_signal, arguments)
+        return
+    alpha = (rule.origin + number) / network.shape.examples_per_alpha
     wide_u, wide_t, wide_g = vectors(room.wide_u), vectors(room.wide_t), vectors(room.wide_g)
     own, out = vectors(room.wide_scalars), vectors(room.wide_scalar_out)
     for i in range(teachers + 2):
@@ -322,7 +330,7 @@ def _signal_in_lanes(
 
 
 @inline
-def _add_example(
+def add_example(
     network: Network,
     room: Rooms,
     changed: int,
@@ -339,7 +347,7 @@ def _add_example(
 
 
 @inline
-def _learn(
+def learn(
     network: Network,
     room: Rooms,
     rule: Rule,
@@ -366,7 +374,7 @@ def _learn(
             update_mean(vectors(mean), vectors(row), width // WIDTH, kept)
     share = 1 / options.batch if options.takes_steps else step
     scalar_share = share if options.takes_steps else step * rule.scalar_rate
-    _add_example(network, room, changed, example, size, share, scalar_share)
+    add_example(network, room, changed, example, size, share, scalar_share)
     if place < options.batch - 1:
         return
     if options.takes_steps:

@@ -15,6 +15,7 @@ from sgdcurves.models.inputs.base import Clusters
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.optimizer.base import TRAITS
 from sgdcurves.schedules import Schedule
+from sgdcurves.theory.finite_size import Gap
 from sgdcurves.units import Units
 
 Measurement = dict[str, Any]
@@ -51,6 +52,14 @@ class Placed(NamedTuple):
     teachers: Floats  # orthonormal
 
 
+class TrainingSet(NamedTuple):
+    """What a rule is told of each row of a finite training set."""
+
+    u: Floats  # the orthonormal teacher fields
+    noise: Floats
+    first_signal: Floats  # g for students at zero, which tells a classifier's label
+
+
 class Form(NamedTuple):
     """A signal for a GPU: the name of its builder in `engines.cuda`, and what that takes."""
 
@@ -73,7 +82,7 @@ class Trainable(ABC):
         return Units(self.dim, self.dim)
 
     def of_seed(self, seed: int) -> "Trainable":
-        """The learner of one run, for a model whose inputs differ from seed to seed."""
+        """The learner of one run, if the inputs differ by seed. Its engines take one run each."""
         return self
 
     def expect(self, alpha: Floats, curves: Curves) -> None:  # noqa: B027
@@ -130,6 +139,12 @@ class Learner(Trainable):
     def own_teachers(self, teachers: Floats) -> Floats:
         """The model's teachers, from orthonormal directions."""
         return teachers
+
+    def on_training_set(
+        self, seed: int, rows: TrainingSet, t: Floats, scalars: Floats
+    ) -> Measurement:
+        """The `train_` variables, from the students' fields on a finite training set."""
+        return {}
 
     def tensor_form(self, seed: int) -> Form | None:
         """The signal on tensors, for one wide run on a GPU, if it has one."""
@@ -216,6 +231,8 @@ class Course(NamedTuple):
     report: Report = lambda share: None
     origin: Origin | None = None
     stop: Callable[[dict[str, Any]], float] | None = None  # it ends where this changes sign
+    spread: bool = False  # whether to add each variable's standard deviation from run to run
+    checked: bool = False  # whether to find out how far runs at the model's dim follow it
 
     @property
     def begin(self) -> float:
@@ -232,12 +249,12 @@ class Solution(NamedTuple):
     curves: dict[str, Floats]
     notes: tuple[str, ...] = ()
     attributes: Mapping[str, dict[str, float]] = MappingProxyType({})  # of the variables
-    state: Mapping[str, Floats] = MappingProxyType(
-        {}
-    )  # at the last α, with one shape for all seeds
+    # At the last α, with one shape for all seeds.
+    state: Mapping[str, Floats] = MappingProxyType({})
     stopped_at: float | None = None
     cautions: tuple[str, ...] = ()  # notes that are also warnings
     cut: str = ""  # why the curves end early, if not for those two reasons
+    gaps: tuple[Gap, ...] = ()  # where runs at the model's dim do not follow the curves
 
 
 class SearchFlow(Protocol):
@@ -270,6 +287,9 @@ class Model(ABC):
     # What the commands take where a flag is left out: settings, and the α of `run` and of `plan`.
     usual_settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     usual_horizons: ClassVar[tuple[float, float]] = (1e3, 1e3)
+    usual_lr: ClassVar[float] = 1.0
+    has_spread: ClassVar[bool] = False  # whether its `solve` heeds `Course.spread`
+    is_limit: ClassVar[bool] = True  # whether `solve` is for dim → ∞, or for the model's own size
     dim: int
 
     @property

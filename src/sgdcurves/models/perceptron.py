@@ -30,6 +30,7 @@ from sgdcurves.models.base import (
     Solution,
     State,
     Support,
+    TrainingSet,
 )
 from sgdcurves.models.late_rate import accumulated, decay_exponent, power_law
 from sgdcurves.models.overlap_solution import Theory, beginning, follow_model
@@ -59,6 +60,7 @@ class Perceptron(Model):
     usual_settings, usual_horizons = MappingProxyType({"dim": 500}), (1e5, 1e3)
     symbols = MappingProxyType({"alignment": "ρ"})
     objectives = ("error", "loss")
+    has_spread = True
     support = Support(
         {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")}
     )
@@ -74,7 +76,8 @@ class Perceptron(Model):
         first = (np.full((1, 1), last[name]) for name in ("alignment", "residual"))
         start = beginning(Point(*first, np.zeros(0)), None, sgd, course)  # type: ignore[call-arg]
         signal = Signal(_table, np.eye(1), False, np.zeros((1, 1)))
-        return follow_model(Theory(start, signal, _moments, _observe, self.dim), sgd, course)
+        theory = Theory(start, signal, _moments, _observe, self.dim, is_random=not course.origin)
+        return follow_model(theory, sgd, course)
 
     def law(self, sgd: Optimizer, alpha: Floats) -> Law:
         """Eqs. 92 and 93 for a fixed rate, and their limit for a small, decaying one."""
@@ -128,6 +131,15 @@ class _PerceptronLearner(Learner):
 
     def measure(self, seed: int, state: State, scalars: Floats) -> Measurement:
         return _curves(state.overlaps.item(), np.square(state.factor).sum())
+
+    def on_training_set(
+        self, seed: int, rows: TrainingSet, t: Floats, scalars: Floats
+    ) -> Measurement:
+        labels = np.where(rows.u > 0, 1.0, -1.0)
+        return {
+            "train_error": np.mean(1 - labels * np.sign(t)) / 2,
+            "train_loss": np.mean((labels - special.erf(t / math.sqrt(2))) ** 2) / 2,
+        }
 
 
 @signal

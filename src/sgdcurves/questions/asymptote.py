@@ -42,7 +42,7 @@ def asymptote(
     alpha = alpha_grid(until, at)
     law = _before_the_end(model.law(sgd, alpha), sgd.schedule, alpha[-1])
     starts, validity = _check(model, sgd, law, alpha[-1])
-    for caution in long_memory(model, sgd):
+    for caution in long_memory(model, sgd) if model.is_limit else ():
         warnings.warn(caution, stacklevel=2)
     variables = {}
     for name, values in law.curves.items():
@@ -79,7 +79,7 @@ def _check(
         return {}, ["The model is too wide to check this law against the exact theory."]
     times = _checked_times(sgd, max(until, law.horizon))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of times not asked for
-        exact, predicted = solve(model, sgd, at=times), model.law(sgd, times).curves
+        exact, predicted = solve(model, sgd, at=times, check=False), model.law(sgd, times).curves
     starts = {name: _valid_from(times, predicted[name], exact[name].values) for name in predicted}
     return starts, [_validity(law.name, starts, times[-1]), *exact.notes.splitlines()]
 

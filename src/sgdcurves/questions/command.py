@@ -21,7 +21,7 @@ Your own model goes in the place of a command, as file.py:name. If a run is inte
 the same command goes on from its last checkpoint."""
 
 
-_UNTIL = "The last alpha; by default 1e5 for softmax and perceptron, and otherwise 1e3."
+_UNTIL = "The last alpha; by default 1e5 for softmax, perceptron and linear, and otherwise 1e3."
 
 
 def run(arguments: list[str]) -> App:
@@ -37,9 +37,10 @@ def _any_model(
     run: RunFlags = RUN,
     output: OutputFlags = OUTPUT,
 ) -> None:
-    built, sgd = model.build(), optimiser.build(lr)
+    built = model.build()
+    sgd, times = optimiser.build(lr, built.usual_lr), run.times(until, built.usual_horizons[0])
     claim_run(output)
-    run_experiment(built, sgd, run.times(until, built.usual_horizons[0]), run.keywords(), output)
+    run_experiment(built, sgd, times, run.keywords(), output, **run.theory())
 
 
 @Parameter(name="*", group="Scaling, in place of --students and --lr")
@@ -95,7 +96,7 @@ def committee(
     built, times = model.build(), run.times(until, default=last)
     sgd = optimiser.build(lr)
     claim_run(output)
-    run_experiment(built, sgd, times, run.keywords(), output, region, terms=terms)
+    run_experiment(built, sgd, times, run.keywords(), output, region, terms=terms, **run.theory())
 
 
 def plot(

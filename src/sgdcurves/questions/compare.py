@@ -7,7 +7,7 @@ import xarray as xr
 
 from sgdcurves.errors import InputError
 from sgdcurves.results.build import check_result, settings_of
-from sgdcurves.results.labels import quantities_of
+from sgdcurves.results.labels import is_spread, quantities_of
 from sgdcurves.results.statistics import before_stops, estimate, mean_and_stderr
 
 
@@ -27,7 +27,9 @@ def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:
         A Dataset on `quantity` and `alpha`, with `measured`, `predicted`, their relative
         `deviation` (measured/predicted − 1), and the `stderr` of `measured` over the seeds. That
         is NaN for one seed, and zero for a result without seeds. On features, that of the error
-        and the loss also counts the test rows.
+        and the loss also counts the test rows. If `predicted` has a spread, there are also its
+        `spread` and `z`: the gap over the standard error that this spread gives a mean of so many
+        runs. One run is then enough to judge by.
     """
     check_result(measured, "measured")
     check_result(predicted, "predicted")
@@ -55,6 +57,11 @@ def compare(measured: xr.Dataset, predicted: xr.Dataset) -> xr.Dataset:
     expected, _ = mean_and_stderr(right.to_dataarray("quantity"))
     deviation = xr.where(mean == expected, 0.0, mean / expected - 1)
     columns = {"measured": mean, "stderr": stderr, "predicted": expected, "deviation": deviation}
+    if all(is_spread(predicted, f"{name}_std") for name in names):
+        spreads = xr.Dataset({name: predicted[f"{name}_std"] for name in names})
+        spread, _ = mean_and_stderr(spreads.sel(alpha=left.alpha).to_dataarray("quantity"))
+        expected_error = spread.where(spread > 0) / np.sqrt(measured.sizes.get("seed", 1))
+        columns |= {"spread": spread, "z": (mean - expected) / expected_error}
     return xr.Dataset(columns).drop_attrs()
 
 

@@ -16,7 +16,7 @@ from sgdcurves.kernels.optimiser import options_of, reported
 from sgdcurves.kernels.variates import Stream, generators
 from sgdcurves.models.base import Course, Model, Origin, Trainable
 from sgdcurves.optimizer import SGD, Optimizer
-from sgdcurves.results.build import axes_of, check_result, settings_of
+from sgdcurves.results.build import axes_of, check_result, recorded, settings_of, units_of
 from sgdcurves.results.points import split_points, swept_sizes
 
 PREFIX = "state_"
@@ -33,22 +33,25 @@ class Start(NamedTuple):
     form: str  # of the engine
     traces: dict[int, Trace]  # by seed
     variables: set[str]
+    rows: int | None  # of the training set that its runs drew
 
 
 def state_variables(
-    engine: type[Engine[Any]], learner: Trainable, states: list[RunState | None]
+    engine: type[Engine[Any]], learner: Trainable, states: dict[int, RunState | None]
 ) -> dict[str, Any]:
     """The variables that `keep_state` adds. A run that has no state has a clock of −1."""
-    some = next((state for state in states if state), None)
+    some = next((state for state in states.values() if state), None)
     if some is None:
         return {}
     missing = some._replace(blocks=some.blocks * np.nan, clock=-1)
-    whole, variables = [state or missing for state in states], {}
+    whole, variables = [state or missing for state in states.values()], {}
     for field, values in zip(RunState._fields, zip(*whole, strict=True), strict=True):
         if np.size(values[0]):
             name = PREFIX + field
             variables[name] = ("seed", *axes_of(name, np.ndim(values[0]))), np.array(values)
-    weights = [engine.weights(learner, state) for state in whole]
+    weights = [
+        engine.weights(learner.of_seed(seed), one) for seed, one in zip(states, whole, strict=True)
+    ]
     for name in weights[0]:
         variables[name] = ("seed", *axes_of(name, 2)), np.array([one[name] for one in weights])
     return variables
@@ -77,7 +80,7 @@ def check_same_model(start: xr.Dataset, model: Model) -> None:
 
 
 def _check_settings(start: xr.Dataset, model: Model) -> None:
-    theirs, ours = settings_of(start, "model"), _recorded(model)
+    theirs, ours = recorded(settings_of(start, "model")), recorded(model.settings())
     if not theirs:
         raise InputError("start has lost its settings; give a result as simulate returned it")
     free = model.free_on_restart
@@ -99,7 +102,7 @@ def _check_unedited(start: xr.Dataset, model: Model) -> None:
         raise InputError("start has been averaged or changed; give it as simulate returned it")
     states = read_states(start) if has_runs else {}
     names = [name for name in _NETWORK if name in start]
-    if settings_of(start, "model").get("init") != _recorded(model).get("init"):
+    if settings_of(start, "model").get("init") != recorded(model.settings()).get("init"):
         names = [name for name in names if name not in model.history_variables]
     last = start.isel(alpha=-1)
     for row in range(start.sizes.get("seed", 1)):
@@ -139,7 +142,7 @@ def _measured(last: xr.Dataset, seed: int, state: RunState, model: Model) -> Map
     if sgd is None:
         state = _as_reported(state, settings, listing.takes_rows)
         sgd = SGD(0.0, spherical=settings.get("spherical", False))
-    learner = model.learner(sgd, False)
+    learner = model.learner(sgd, False).of_seed(seed)
     engine = listing.load()(learner, [seed], [state])
     with np.errstate(all="ignore"):
         return engine.measure(0) | engine.weights(learner, engine.state(0))
@@ -188,10 +191,6 @@ def _agrees(recorded: Any, found: Any, name: str) -> bool:
     return np.allclose(recorded, found, rtol=0, atol=np.nan_to_num(tolerance), equal_nan=True)
 
 
-def _recorded(model: Model) -> dict[str, Any]:
-    return json.loads(json.dumps(model.settings()))
-
-
 def checked_start(start: Any, model: Model, sgd: Optimizer) -> Start:
     check_result(start, "start")
     if math.prod(swept_sizes(start).values()) > 1:
@@ -217,7 +216,8 @@ def checked_start(start: Any, model: Model, sgd: Optimizer) -> Start:
         for seed in states
     }
     origin = next(iter(live.values())).origin
-    return Start(float(start.alpha[-1]), origin, form, traces, set(map(str, start.data_vars)))
+    names, rows = set(map(str, start.data_vars)), None if model.takes_rows else units_of(start).rows
+    return Start(float(start.alpha[-1]), origin, form, traces, names, rows)
 
 
 def _memory(settings: Mapping[str, Any]) -> str:

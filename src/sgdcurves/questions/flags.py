@@ -33,9 +33,12 @@ from sgdcurves.tables.text import read_text
 from sgdcurves.words import number, numbers, words
 
 _SYNTAX = {
-    "spectrum": "power:BETA or power:BETA,OFFSET; a list; or a .npy or text file",
+    "spectrum": "power:BETA, power:BETA,OFFSET or power:BETA,OFFSET,SIZE; a list; or a .npy or "
+    "text file",
+    "teacher": "in the forms of --spectrum",
     "teacher_overlap": '"1,0.2;0.2,1", or a .npy or text file',
     "activation": "your own is file.py:name",
+    "teacher_activation": "your own is file.py:name",
     "metrics": "error=file.py:name",
     "params": "margin=0.5,gain=2",
     "inputs": '"mixture,means=1,0;-1,0,shares=0.3,0.7", or file.py:name',
@@ -56,7 +59,8 @@ Rate = Annotated[
     str | None,
     Parameter(
         allow_leading_hyphen=True,
-        help=f"The learning rate in the papers' units; 1 by default. {SCHEDULE_HELP}",
+        help="The learning rate in the papers' units, and 1 by default; for linear, PyTorch's, and "
+        f"0.1 by default. {SCHEDULE_HELP}",
     ),
 ]
 
@@ -81,13 +85,13 @@ class OptimiserFlags:
     eps: float | None = None
     """Adam's eps; 1e-8 by default."""
 
-    def build(self, lr: Any) -> Any:
+    def build(self, lr: Any, usual: float = 1.0) -> Any:
         given = {name: value for name, value in vars(self).items() if name != "optimizer"}
         for name in "average", "spherical":
             given[name] = given[name] or None
         return optimizer_from(
             self.optimizer,
-            parse_schedule(lr) if isinstance(lr, str) else 1.0 if lr is None else lr,
+            parse_schedule(lr) if isinstance(lr, str) else usual if lr is None else lr,
             given,
         )
 
@@ -100,7 +104,7 @@ class RunFlags:
     seeds: str | None = None
     """How many runs, 6 by default, or a list of seeds: 4,9,2. End a list of one with a comma."""
     engine: str = "auto"
-    """overlaps, weights, or auto for the cheaper."""
+    """overlaps, shells, weights, or auto for the cheapest."""
     skip: Annotated[bool, Parameter(negative="--no-skip")] = True
     """Leave out the examples that teach nothing."""
     threads: OptionalCount = None
@@ -115,6 +119,12 @@ class RunFlags:
     """cpu, or cuda for an NVIDIA GPU."""
     tolerance: float | None = None
     """How closely a GPU solves a window of steps; 1e-3 by default, and 0 to rounding."""
+    rows: OptionalCount = None
+    """Draw this many examples once, and pass over them in a new order each epoch."""
+    spread: bool = False
+    """Add to the theory its standard deviation from run to run."""
+    check: Annotated[bool, Parameter(negative="--no-check")] = True
+    """Withhold the theory where runs at this dim are known to leave it."""
     breakpoints: Annotated[bool | None, Parameter(negative="--no-breakpoints")] = None
     """Measure also where the schedule jumps or bends; by default, unless --at is given."""
 
@@ -126,7 +136,8 @@ class RunFlags:
 
     def keywords(self) -> dict[str, Any]:
         """The other keywords of `simulate`."""
-        found = {name: value for name, value in vars(self).items() if name != "at"}
+        others = "at", "spread", "check"
+        found = {name: value for name, value in vars(self).items() if name not in others}
         found["breakpoints"] = self.at is None if self.breakpoints is None else self.breakpoints
         if self.seeds is not None:
             found["seeds"] = (numbers if "," in self.seeds else number)("--seeds", self.seeds)
@@ -137,6 +148,10 @@ class RunFlags:
             found["stop"] = variable, number("--stop", value[0])
         found["start"] = self.start and load_start(self.start)
         return {name: value for name, value in found.items() if value is not None}
+
+    def theory(self) -> dict[str, Any]:
+        """The keywords of `solve`."""
+        return {"spread": self.spread, "check": self.check}
 
 
 OPTIMISER, RUN = OptimiserFlags(), RunFlags()
@@ -285,8 +300,10 @@ def _value(name: str, text: Any, default: Any = None) -> Any:
         return _table(name, " ".join(text))
     if not isinstance(text, str) or is_named(text):
         return text
-    if name == "spectrum":
-        return parse_spectrum(text)
+    if name == "spectrum" or (name == "teacher" and text.startswith("power:")):
+        return parse_spectrum(text, flag_of(name))
+    if name == "teacher" and not _NUMBERS.match(text) and Path(text).suffix:
+        return parse_spectrum(text, flag_of(name))
     if name == "init":
         return parse_start(text)
     if name in _MATRICES or ";" in text:
@@ -330,14 +347,17 @@ def parse_matrix(flag: str, text: str) -> Any:
         raise InputError(f"{flag} {text} must hold only numbers, in rows of one length") from error
 
 
-def parse_spectrum(text: str) -> Any:
+def parse_spectrum(text: str, flag: str = "--spectrum") -> Any:
     kind, _, rest = text.partition(":")
     if kind != "power":
-        return np.squeeze(parse_matrix("--spectrum", text))
-    values = parse_matrix("--spectrum", rest).ravel().tolist()
-    if len(values) not in (1, 2):
-        raise InputError(f"--spectrum {text} must have the form power:BETA or power:BETA,OFFSET")
-    return {"kind": kind, **dict(zip(("beta", "offset"), values, strict=False))}
+        return np.squeeze(parse_matrix(flag, text))
+    values = parse_matrix(flag, rest).ravel().tolist()
+    if len(values) not in (1, 2, 3):
+        raise InputError(
+            f"{flag} {text} must have the form power:BETA, power:BETA,OFFSET or "
+            "power:BETA,OFFSET,SIZE"
+        )
+    return {"kind": kind, **dict(zip(("beta", "offset", "size"), values, strict=False))}
 
 
 def parse_start(text: str) -> Any:

@@ -25,6 +25,7 @@ from sgdcurves.engines.choice import (
 )
 from sgdcurves.engines.crossing import checked_stop
 from sgdcurves.engines.driver import Job, Lane, Logbook, group_size, run_jobs
+from sgdcurves.engines.epochs import with_rows
 from sgdcurves.engines.state import Trace
 from sgdcurves.engines.threads import thread_count
 from sgdcurves.errors import InputError, Interrupted, UnsupportedError
@@ -43,6 +44,7 @@ _DEFAULT_SEEDS = 6
 
 # Examples are numbered in float64 inside the kernels, which counts exactly up to 9e15.
 MAX_EXAMPLES = 1e15
+MAX_ROWS = 10**12
 
 
 def simulate(
@@ -63,6 +65,7 @@ def simulate(
     tolerance: float | None = None,
     breakpoints: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
+    rows: int | None = None,
 ) -> xr.Dataset:
     """Run online SGD, and measure it at the whole step nearest to each α = examples/dim.
 
@@ -101,6 +104,9 @@ def simulate(
         breakpoints: Measure also where the schedule jumps or bends.
         checkpoint: A file in which the runs are kept as they go. The same call again goes on from
             it, to the same numbers. It is yours to remove once the result is saved.
+        rows: Each seed draws this many examples once, and passes over them in a new random order
+            each epoch. The variables stay those of fresh examples, and `train_error`, `train_loss`
+            or `train_risk` are added. A `start` keeps its own rows.
 
     Returns:
         A Dataset on `seed` and `alpha`.
@@ -113,13 +119,15 @@ def simulate(
     traces, threads = _first_traces(seeds, begun), thread_count(threads)
     gpu = checked_gpu(device, tolerance, len(traces))
     wanted = checked_stop(stop), checks.flag("keep_state", keep_state)
-    setup = checked_setup(model, sgd, until, at, engine, skip, begun, breakpoints, gpu, wanted[1])
-    skip, threads = (False, 1) if gpu else (skip, threads)
+    asked = until, at, engine, skip, begun, breakpoints, gpu, wanted[1], rows
+    setup = checked_setup(model, sgd, *asked)
+    skip, threads = skip and not (gpu or setup.engine.rows), 1 if gpu else threads
     kept = None
     if checkpoint is not None:
         states = [trace.state for trace in traces.values()] if begun else None
         run = [model.identity(), sgd.settings()]
         own: list[Any] = [skip, setup.examples, *wanted, states, *([gpu.tolerance] if gpu else [])]
+        own += [{"rows": setup.engine.rows}] * bool(setup.engine.rows)
         try:
             kept = Checkpoint(checkpoint, [*run, setup.engine.form, *own], model, sgd)
         except InputError:
@@ -132,10 +140,11 @@ def simulate(
     job = Job(setup.engine, skip, setup.examples, [], cost, *wanted)
     groups = min(threads, len(traces)) + keep_state * len(traces) // setup.engine.most_runs
     checks.memory(
-        f"the {setup.engine.name} engine with its results",
+        setup.engine.holdings(),
         setup.engine.size_in_bytes(setup.learner) * groups
         + (_BYTES_PER_POINT + 16 * model.numbers_per_point) * len(traces) * setup.alpha.size,
-        "use engine auto, or fewer dimensions, threads, seeds or times",
+        f"use {'fewer rows' if rows else 'engine auto'}, or fewer dimensions, threads, seeds or "
+        "times",
     )
     interrupted = run_seeds(
         model, sgd, job, traces, threads, Progress("Simulating", progress), kept
@@ -249,7 +258,7 @@ def _result(
         added["stopped_at"] = "seed", np.array(ends, dtype=float) / model.units.examples_per_alpha
         notes.append(job.stop.note(len(ends) - ends.count(None), len(ends)))
     if job.keeps_state and not interrupted:
-        added |= state_variables(engine, learner, [trace.state for trace in traces.values()])
+        added |= state_variables(engine, learner, {seed: one.state for seed, one in traces.items()})
         added |= model.kept_variables()
         attributes["engine_form"] = engine.form
     for name in added.keys() & variables.keys():
@@ -257,7 +266,7 @@ def _result(
         notes.append(f"The metric {name} is called metric_{name} here.")
     variables = {"seed": list(traces), **variables, **added, "examples": ("alpha", examples)}
     notes += model.notes(alpha)
-    parts = model.settings(), model.units, learner.sgd, alpha, variables, notes
+    parts = model.settings(), engine.units_of(model), learner.sgd, alpha, variables, notes
     return build_result("simulate", *parts, partial=int(interrupted), **attributes)
 
 
@@ -272,6 +281,7 @@ def checked_setup(
     breakpoints: Any = False,
     gpu: Gpu | None = None,
     keeps_state: bool = False,
+    rows: Any = None,
 ) -> Setup:
     """Refuse what cannot be simulated, and choose the engine."""
     require("simulate", model, sgd)
@@ -282,9 +292,13 @@ def checked_setup(
     if start:
         alpha = times_after(alpha, start.alpha, given=at is not None)
     examples = _examples(alpha, model.units, sgd.batch, start.origin if start else 0)
-    learner = model.learner(sgd, skip and not gpu)
+    rows = _checked_rows(rows, model, engine, start, gpu)
+    learner = model.learner(sgd, skip and not (gpu or rows))
     if start:
         check_same_device(start.form, gpu)
+    if rows:
+        choose_engine("weights", learner, alpha[-1])  # for its objections
+        return Setup(alpha, examples, learner, with_rows(rows))
     if gpu:
         chosen = choose_on_gpu(start.form if start else engine, learner, alpha[-1], gpu)
         return Setup(alpha, examples, learner, chosen)
@@ -296,6 +310,23 @@ def checked_setup(
     if engine not in ("auto", chosen.name):
         raise InputError(f"start goes on with its own engine, {chosen.name}; leave engine out")
     return Setup(alpha, examples, learner, chosen)
+
+
+def _checked_rows(
+    rows: Any, model: Model, engine: str, start: Start | None, gpu: Gpu | None
+) -> int | None:
+    rows = None if rows is None else checks.count("rows", rows, least=1, most=MAX_ROWS)
+    if start and rows not in (None, start.rows):
+        own = f"{start.rows:,} rows" if start.rows else "fresh examples"
+        raise InputError(f"start was run on {own}, and goes on with them; leave rows out")
+    rows = start.rows if start else rows
+    if rows and model.takes_rows:
+        raise UnsupportedError(f"{type(model).__name__} has its own rows; leave rows out")
+    if rows and (gpu or engine not in ("auto", "weights")):
+        raise UnsupportedError(
+            'rows needs explicit weights on a CPU; use engine "weights" and device "cpu"'
+        )
+    return rows
 
 
 def _examples(alpha: Floats, units: Units, batch: int, origin: int) -> NDArray[np.int64]:

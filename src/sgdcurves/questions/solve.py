@@ -23,10 +23,11 @@ from sgdcurves.questions.support import require, seed_list
 from sgdcurves.results.build import axes_of, build_result, check_result, settings_of
 from sgdcurves.results.grid import alpha_grid, times_after, with_breakpoints
 from sgdcurves.theory.ode import TERMS
-from sgdcurves.theory.overlap_checks import accuracy_notes
+from sgdcurves.theory.overlap_checks import accuracy_note
 
 # The limit drops terms that are some size over dim. Up to this share of dim, they get no word.
 SMALL_BESIDE_DIM = 0.1
+_UNCHECKED = "With check=False, solve gives the limit all the same."
 
 _FLOW = PREFIX + "flow_"
 
@@ -44,11 +45,15 @@ def solve(
     keep_state: bool = False,
     stop: tuple[str, float] | None = None,
     breakpoints: bool = False,
+    spread: bool = False,
+    check: bool = True,
+    rows: None = None,
 ) -> xr.Dataset:
     """The learning curve that SGD follows exactly as dim → ∞, under any schedule.
 
-    `until`, `at`, `progress`, `stop` and `breakpoints` are as in `simulate`. It warns where the
-    limit may be far from runs at the model's `dim`, and where the curve ends early.
+    `until`, `at`, `progress`, `stop` and `breakpoints` are as in `simulate`. Where runs at the
+    model's `dim` are known to leave the limit, the curve is NaN, and a warning says why. For
+    `Linear` it is no limit, but the mean risk at the size given.
 
     >>> import sgdcurves as sg
     >>> sg.solve(sg.Perceptron(500), sg.SGD(1.0), at=[10, 100]).error.shape
@@ -61,11 +66,20 @@ def solve(
         start: A result of `solve` or of `simulate`. Each of its seeds goes on from its last α.
         keep_state: Keep the flow's last state. `start` needs one only where the variables do not
             tell all: with `average` or a spectrum, and for Adam's second moment to carry over.
+        spread: Add `NAME_std` for each variable: its standard deviation from run to run at the
+            model's `dim`. It is NaN from where the runs no longer scatter as a Gaussian.
+        check: False gives the limit itself, also where runs at the model's `dim` leave it.
+        rows: Refused, since the theory is for fresh examples.
 
     Returns:
         A Dataset on `alpha`.
     """
     require("solve", model, sgd)
+    if rows is not None:
+        raise UnsupportedError(
+            "solve has no answer for a finite training set: a row that comes again is correlated "
+            "with the student, which the theory of fresh examples leaves out; use simulate"
+        )
     if sgd.limit is None:
         raise UnsupportedError(
             "solve has no ODE for signSGD, or any Adam whose second beta is 0; use simulate"
@@ -82,13 +96,22 @@ def solve(
     size = 32 * model.numbers_per_point * alpha.size * len(origins)
     checks.memory("the solutions", size, "use fewer seeds or times")
     course = Course(alpha, terms, stop=wanted.side if wanted else None)
+    # A part of the flow is no run's curve.
+    checked = checks.flag("check", check) and terms == "all"
+    course = course._replace(spread=checks.flag("spread", spread), checked=checked)
+    if spread and (terms != "all" or not model.has_spread):
+        lacking = f"terms {terms!r}" if model.has_spread else type(model).__name__
+        raise UnsupportedError(f"solve has no spread for {lacking}; use simulate")
     solutions = _solutions(model, sgd, course, origins, Progress("Solving", progress))
+    solutions = [_withheld(solution, alpha) for solution in solutions]
     variables = _curves(solutions, alpha, listed)
-    cautions = [*finite_size(model, sgd, alpha), *_troubles(solutions, alpha)]
+    cautions = [
+        *(finite_size(model, sgd, alpha) if model.is_limit and check else []),
+        *_troubles(solutions, alpha),
+    ]
     notes = [*dict.fromkeys(note for one in solutions for note in one.notes)]
     if accuracies := _accuracies(solutions):
-        note, warned = accuracy_notes(accuracies)
-        notes, cautions = [*notes, note], [*cautions, *warned]
+        notes.append(accuracy_note(accuracies))
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     notes = [*cautions, *notes]
@@ -146,6 +169,26 @@ def _solutions(
     return solutions
 
 
+def _withheld(solution: Solution, alpha: Floats) -> Solution:
+    """With NaN in its gaps, and a caution for each gap that takes something away."""
+    for start, end, cause in solution.gaps:
+        reached = alpha[: len(next(iter(solution.curves.values())))]
+        inside = (start < reached) & (reached <= end)
+        # What was crossed in a gap, or just after one, may have been crossed at any time in it.
+        stopped = solution.stopped_at is not None and start < solution.stopped_at <= end
+        if not (inside.any() or stopped):
+            continue
+        curves = {name: curve.astype(float) for name, curve in solution.curves.items()}
+        for curve in curves.values():
+            curve[inside] = np.nan
+        until = f" up to {end:.3g}" if end < alpha[-1] else ""
+        caution = f"After alpha = {start:.3g}{until} the curve is NaN. {cause} {_UNCHECKED}"
+        solution = solution._replace(curves=curves, cautions=(*solution.cautions, caution))
+        if stopped:
+            solution = solution._replace(stopped_at=None, cut=caution)
+    return solution
+
+
 def _curves(solutions: list[Solution], alpha: Floats, seeds: list[int]) -> dict[str, Any]:
     variables: dict[str, Any] = {"seed": seeds} if seeds else {}
     for name, first in solutions[0].curves.items():
@@ -153,8 +196,13 @@ def _curves(solutions: list[Solution], alpha: Floats, seeds: list[int]) -> dict[
         for row, solution in zip(values, solutions, strict=True):
             row[: len(solution.curves[name])] = solution.curves[name]
         each = [solution.attributes.get(name, {}) for solution in solutions]
-        worst = {key: max(own.get(key, 0.0) for own in each) for key in set().union(*each)}
-        axes = "alpha", *axes_of(name, first.ndim - 1)
+        worst = {
+            key: np.fmax.reduce([own.get(key, np.nan) for own in each])
+            for key in set().union(*each)
+        }
+        if "accuracy" in worst and np.isnan(values).all():
+            worst["accuracy"] = np.nan
+        axes = "alpha", *axes_of(name.removesuffix("_std"), first.ndim - 1)
         variables[name] = (("seed", *axes), values, worst) if seeds else (axes, values[0], worst)
     return variables
 
@@ -164,7 +212,7 @@ def _accuracies(solutions: list[Solution]) -> dict[str, float]:
     worst: dict[str, float] = {}
     for solution in solutions:
         for name, own in solution.attributes.items():
-            if "accuracy" in own:
+            if own.get("accuracy", np.nan) >= 0:
                 worst[name] = max(own["accuracy"], worst.get(name, 0.0))
     return worst
 
@@ -203,8 +251,8 @@ def finite_size(model: Model, sgd: Optimizer, alpha: Floats) -> list[str]:
         return long_memory(model, sgd)
     return [
         *long_memory(model, sgd),
-        f"The limit needs small sizes beside {room}, but {' and '.join(large)}: the theory may "
-        "be off, so check it with simulate.",
+        f"The ODE assumes sizes that are much smaller than {room}, but {' and '.join(large)}: the "
+        "theory may be off, so check it with simulate.",
     ]
 
 
@@ -217,7 +265,7 @@ def _troubles(solutions: list[Solution], alpha: Floats) -> list[str]:
         if solution.stopped_at is None
     ]
     reached, cut = min(ends, default=(alpha.size, ""))
-    if reached == alpha.size:
+    if reached == alpha.size or cut in cautions:
         return cautions
     diverged = f"The ODE diverged by alpha = {alpha[reached]:.4g}."
     return [*cautions, cut or f"{diverged} Later points are NaN; lower the rate."]

@@ -8,7 +8,10 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sgdcurves import checks, registry, schedules
+from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError
 from sgdcurves.fingerprint import plain
 from sgdcurves.models.base import Model
@@ -95,14 +98,24 @@ def _value(name: str, value: Any, others: Table, folder: Path) -> Any:
         return _schedule(value)
     if name == "inputs":
         return build(Inputs, {"kind": "mixture"} | value, folder, "model.inputs")
-    if name == "spectrum":
-        _, shape = kind_of(value, ["power"], "model.spectrum")
-        check_keys(shape, {"beta": True, "offset": False}, "model.spectrum")
-        return power_spectrum(others.get("dim"), **shape)  # type: ignore[arg-type]
+    if name == "spectrum" or (name == "teacher" and "spectrum" in others):
+        return _power_law(name, value, others)
     if name == "init":
         check_keys(value, keywords_of(Overlaps), "model.init")
         return Overlaps(**value)
     return {key: load_named(one, folder) if is_named(one) else one for key, one in value.items()}
+
+
+def _power_law(name: str, table: Table, others: Table) -> Floats:
+    """Its size is by default the model's `dim`, or for a teacher that of the spectrum."""
+    _, shape = kind_of(table, ["power"], f"model.{name}")
+    check_keys(shape, {"beta": True, "offset": False, "size": False}, f"model.{name}")
+    size = shape.pop("size", others.get("dim"))
+    if size is None and name == "teacher":
+        size = np.size(_value("spectrum", others["spectrum"], others, Path()))
+    if size is None:
+        raise InputError(f"this model has no dim, so {name} needs its size: power:2,1,1000")
+    return power_spectrum(checks.count(f"the size of {name}", size, least=1, most=10**7), **shape)
 
 
 def _schedule(table: Table) -> schedules.Schedule:

@@ -1,6 +1,8 @@
 """The one form in which every question answers."""
 
+import hashlib
 import json
+import math
 import platform
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -18,6 +20,9 @@ from sgdcurves.units import Units
 from sgdcurves.version import __version__
 
 FORMAT_VERSION = 1
+# A longer list of a model's settings is a variable of the result, and its record only sums it up.
+LONGEST_RECORDED = 10_000
+SERIES_PREFIX = "model_"
 
 _LONG_NAMES = {
     "alpha": "examples / dim",
@@ -31,7 +36,9 @@ _LONG_NAMES = {
     "v": "second layer",
     "theta": "trained scalars",
     "stopped_at": "alpha at which the run stopped",
-    "train_error": "error on a sample of the training rows",
+    "train_error": "error on the training rows",
+    "train_loss": "loss on the training rows",
+    "train_risk": "half the mean squared difference from the training labels",
     "margin_density": "density at zero of the teacher's top-two gap",
     "error_stderr": "standard error of the measured error",
     "loss_stderr": "standard error of the measured loss",
@@ -60,7 +67,9 @@ def build_result(
     **attributes: str | int | float,
 ) -> xr.Dataset:
     """A Dataset on `alpha`, with attributes that netCDF can hold: only text and numbers."""
-    result = xr.Dataset({**variables, "rate": ("alpha", sgd.schedule(alpha))}, {"alpha": alpha})
+    series = {SERIES_PREFIX + k: ("mode", v) for k, v in _long_series(model_settings).items()}
+    variables = {**variables, "rate": ("alpha", sgd.schedule(alpha)), **series}
+    result = xr.Dataset(variables, {"alpha": alpha})
     for name in _LONG_NAMES.keys() & result.variables.keys():
         result[name].attrs["long_name"] = _LONG_NAMES[name]
     if units.examples_per_alpha == 1:
@@ -68,7 +77,7 @@ def build_result(
     result.attrs = {
         "format_version": FORMAT_VERSION,
         "question": question,
-        "model": json.dumps(model_settings),
+        "model": json.dumps(recorded(model_settings)),
         "sgd": json.dumps(sgd.settings()),
         "units": json.dumps(units._asdict()),
         "notes": "\n".join(notes),
@@ -76,6 +85,29 @@ def build_result(
         **attributes,
     }
     return result
+
+
+def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's settings as a result's attribute holds them."""
+    summaries = {
+        name: {
+            "kind": "series",
+            "size": values.size,
+            "mean": math.fsum(values) / values.size,
+            "sha256": hashlib.sha256(values.astype("<f8")).hexdigest(),
+        }
+        for name, values in _long_series(settings).items()
+    }
+    return json.loads(json.dumps({**settings, **summaries}))
+
+
+def _long_series(settings: Mapping[str, Any]) -> dict[str, Floats]:
+    given = {name: settings.get(name) for name in ("spectrum", "teacher")}
+    return {
+        name: np.array(values, dtype=float)
+        for name, values in given.items()
+        if isinstance(values, list | tuple) and len(values) > LONGEST_RECORDED
+    }
 
 
 def check_result(result: Any, name: str = "the result") -> None:

@@ -26,7 +26,9 @@ def describe(results: Sequence[xr.Dataset], in_epochs: bool = False) -> tuple[st
         results, models, _completed(sgds, registry.OPTIMIZERS), strict=True
     ):
         own = {("optimizer" if key == "kind" else key): value for key, value in sgd.items()}
-        all_settings.append(_spread(model) | (units_of(result).shown(own) if in_epochs else own))
+        if (units := units_of(result)).rows and not units.in_epochs:
+            model["rows"] = units.rows
+        all_settings.append(_spread(model) | (units.shown(own) if in_epochs else own))
     first = all_settings[0]
     shared = {key for key in first if all(other.get(key) == first[key] for other in all_settings)}
     apart = [{key: one[key] for key in one if key not in shared} for one in all_settings]
@@ -89,6 +91,8 @@ def in_short(value: Any) -> str:
         return f"{value:.4g}"
     if isinstance(value, dict) and value.get("kind") == "Overlaps":
         return "given overlaps"
+    if isinstance(value, dict) and value.get("kind") == "series":
+        return f"{value['size']:,} values with the mean {value['mean']:.4g}"
     if isinstance(value, dict):
         arguments = (in_short(item) for key, item in value.items() if key != "kind")
         return f"{value.get('kind', '')}({', '.join(arguments)})"
@@ -108,7 +112,14 @@ def quantities_of(result: xr.Dataset) -> list[str]:
     curves, metrics = curves_of(result), settings_of(result, "model").get("metrics", [])
     wanted = dict.fromkeys([*declared_model(result).quantities, *metrics])
     others = [name for name in curves if name not in ("rate", "examples")]
+    others = [name for name in others if not is_spread(result, name)]
     return [name for name in wanted if name in curves] or others
+
+
+def is_spread(result: xr.Dataset, name: str) -> bool:
+    """Whether this is another variable's standard deviation from run to run, by the theory."""
+    is_solved = result.attrs.get("question") == "solve"
+    return is_solved and name.endswith("_std") and {name, name[:-4]} <= result.keys()
 
 
 def curves_of(result: xr.Dataset) -> list[str]:

@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sgdcurves.errors import InputError
 from sgdcurves.results.build import axes_of, check_result, settings_of, units_of
-from sgdcurves.results.labels import curves_of, declared_model, describe, quantities_of
+from sgdcurves.results.labels import curves_of, declared_model, describe, is_spread, quantities_of
 from sgdcurves.results.statistics import before_stops, mean_and_stderr
 from sgdcurves.style import (
     COLOURS,
@@ -35,6 +35,8 @@ _AXIS_LABELS = {
     "v": "second layer",
     "theta": "scalars",
     "train_error": "training error",
+    "train_loss": "training loss",
+    "train_risk": "training risk",
 }
 
 
@@ -50,6 +52,7 @@ _LONE_COLOURS = {"simulate": COLOURS[0], "solve": "black", "asymptote": COLOURS[
 _BAND_OPACITY = 0.22
 _LABEL_POINTS = 21
 _TRAINING: dict[str, Any] = {"linewidth": 1.0, "alpha": 0.7, "linestyle": "-."}
+_SPREAD: dict[str, Any] = {"alpha": 0.18, "linewidth": 0, "zorder": 2}
 _STOPS: dict[str, Any] = {"marker": "^", "markersize": 4, "linestyle": "none"}
 _FIRST_PASS: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": ":"}
 
@@ -82,8 +85,8 @@ def plot_curves(*results: xr.Dataset, quantities: Any = None, axes: Any = None) 
                 ax, name, [(r, c) for r, c in zip(results, colours, strict=True) if name in r]
             )
     key = _legend(results, labels, colours)
-    if "error" in names and any("train_error" in result for result in results):
-        key["training error"] = Line2D(
+    if any(f"train_{name}" in result for name in names for result in results):
+        key["on the training rows"] = Line2D(
             [], [], color="0.3" if len(settings) > 1 else colours[0], **_TRAINING
         )
     if axes is not None:
@@ -150,9 +153,9 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
     others = [pair for pair in timed if _question(pair[0]) != "asymptote"]
     means = [mean_and_stderr(before_stops(one)[name])[0].values for one, _ in others or laws]
     training = [
-        (time_axis(result)[0], mean_and_stderr(result.train_error)[0].values, colour)
+        (time_axis(result)[0], mean_and_stderr(result[f"train_{name}"])[0].values, colour)
         for result, colour in others
-        if name == "error" and "train_error" in result
+        if f"train_{name}" in result
     ]
     stopping = [one[name].values.ravel() for one, _ in others if "stopped_at" in one]
     values = np.concatenate(means + stopping)
@@ -182,12 +185,16 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
         room = max(1.3, (high / low) ** 0.08)
         ax.set_ylim(low / room, high * room)
     for result, colour in others:
-        if result.sizes.get("seed", 1) > 1:
+        if result.sizes.get("seed", 1) > 1 and not is_spread(result, f"{name}_std"):
             runs = result[name].transpose("seed", "alpha").values
             edges = np.fmin.reduce(runs), np.fmax.reduce(runs)
             ax.fill_between(
                 time_axis(result)[0], *edges, color=colour, alpha=_BAND_OPACITY, linewidth=0
             )
+        if is_spread(result, f"{name}_std"):
+            mean, std = (mean_and_stderr(result[one])[0].values for one in (name, f"{name}_std"))
+            edges = mean - std, mean + std
+            ax.fill_between(time_axis(result)[0], *edges, color=colour, **_SPREAD)
         if "stopped_at" in result and _question(result) == "simulate":
             stops = (
                 result.stopped_at.values.ravel() * time_axis(result)[0][0] / result.alpha.values[0]
@@ -236,12 +243,14 @@ def _legend(results: Sequence[xr.Dataset], labels: list[str], colours: list[str]
         handle: Any = Line2D([], [], color=colour, **_STYLES[question])
         name, seeds = _NAMES[question], result.sizes.get("seed", 1)
         if question == "solve" and any("accuracy" in result[own].attrs for own in result):
-            name = "theory (sampled averages)"
+            name = "theory (numerical averages)"
         if question == "asymptote" and "valid_from" not in result.attrs:
             name += " (approximate)"
         if seeds > 1 and question == "simulate":
             handle = Patch(color=colour, alpha=_BAND_OPACITY, linewidth=0), handle
             name += f" ({seeds} seeds: mean, range)"
+        if any(is_spread(result, str(own)) for own in result):
+            handle, name = (Patch(color=colour, **_SPREAD), handle), f"{name} ± its spread"
         key.setdefault(name, handle)
         if "stopped_at" in result and question == "simulate":
             key["a run stopped"] = Line2D([], [], color=colour, **_STOPS)
@@ -257,7 +266,7 @@ def arrays_of(result: xr.Dataset) -> list[str]:
     return [
         str(name)
         for name, data in result.data_vars.items()
-        if "alpha" in data.dims and name not in PANELS
+        if "alpha" in data.dims and name not in PANELS and not is_spread(result, str(name))
         if (own := tuple(dim for dim in data.dims if dim not in ("seed", "alpha")))
         and own == axes_of(str(name), len(own))
     ]

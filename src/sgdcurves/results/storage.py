@@ -16,7 +16,7 @@ from sgdcurves import checks
 from sgdcurves.atomic import write_atomically
 from sgdcurves.errors import InputError
 from sgdcurves.markup import for_spreadsheet
-from sgdcurves.results.build import FORMAT_VERSION, axes_of
+from sgdcurves.results.build import FORMAT_VERSION, SERIES_PREFIX, axes_of
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _STACKED = "stacked_dimensions"  # netCDF has no such index, so a file holds its levels
@@ -48,6 +48,8 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
         stamped = stamped.reset_index(list(stacks)).assign_attrs({_STACKED: json.dumps(stacks)})
     numeric = [name for name, data in stamped.variables.items() if data.dtype.kind in "fiu"]
     checksums = {name: {"fletcher32": True} for name in numeric if stamped[name].ndim}
+    for name in (name for name in checksums if str(name).startswith(SERIES_PREFIX)):
+        checksums[name] |= {"zlib": True, "shuffle": True}
     buffer = io.BytesIO()
     try:
         # `to_netcdf` would ask an open Dask client for a lock, which fails on a buffer.

@@ -40,7 +40,7 @@ def gather(
     outer = dict(zip([*dims, "seed"], [*spec.shape, len(spec.seeds)], strict=True))
     curves, uneven = curve_variables(placed, outer, alpha.size)
     variables: dict[str, Any] = {axis.name: axis.labels for axis in spec.axes}
-    own = [_ends(point, runs) for point, runs in zip(points, found, strict=True)]
+    own = [_ends(point, spec.seeds, runs) for point, runs in zip(points, found, strict=True)]
     added = _padded(spec, points, own, dict(xr.Dataset(curves).sizes))
     taken = curves.keys() & {*dims, *added}
     curves = {f"metric_{name}" if name in taken else name: one for name, one in curves.items()}
@@ -101,7 +101,7 @@ def _curves(point: Point, run: Trace) -> Curves:
     return {name: curve for name, curve in run.curves().items() if name not in unknown}
 
 
-def _ends(point: Point, runs: list[Ending | None]) -> dict[str, Any]:
+def _ends(point: Point, seeds: list[int], runs: list[Ending | None]) -> dict[str, Any]:
     """One point's variables that have no α."""
     traces = [run if isinstance(run, Trace) else Trace() for run in runs]
     model, (stop, keeps_state), found = point.built.model, point.wanted, {}
@@ -109,7 +109,8 @@ def _ends(point: Point, runs: list[Ending | None]) -> dict[str, Any]:
         ends = np.array([trace.stopped_at for trace in traces], dtype=float)
         found["stopped_at"] = ("seed",), ends / model.units.examples_per_alpha
     if keeps_state:
-        learner, states = model.learner(point.sgd, point.skip), [one.state for one in traces]
+        learner = model.learner(point.sgd, point.skip)
+        states = {seed: one.state for seed, one in zip(seeds, traces, strict=True)}
         found |= state_variables(point.engine, learner, states) | model.kept_variables()
     return {name: xr.Variable(*parts) for name, parts in found.items()}
 
@@ -182,7 +183,7 @@ def _records(
     parts = {
         "model": [point.built.recorded for point in points],
         "sgd": [point.sgd.settings() for point in points],
-        "units": [point.built.model.units._asdict() for point in points],
+        "units": [point.engine.units_of(point.built.model)._asdict() for point in points],
     }
     for part, (first, *others) in parts.items():
         shared = {k: v for k, v in first.items() if all(one.get(k) == v for one in others)}

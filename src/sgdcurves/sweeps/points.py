@@ -36,6 +36,7 @@ from sgdcurves.sweeps.spec import Spec, point_in_words
 
 _SETUP: dict[str, Any]
 _SETUP = {"until": None, "at": None, "engine": "auto", "skip": True, "breakpoints": False}
+_SETUP["rows"] = None
 _RUN_KEYS = [*_SETUP, "seeds", "start", "keep_state", "stop", "device", "tolerance"]
 _BYTES_PER_MEASUREMENT = 1000  # while a run holds it as Python objects
 
@@ -77,7 +78,7 @@ class Point:
         return self.start.traces[seed] if self.start else Trace()
 
     def first_measurement(self) -> Measurement:
-        learner = self.built.model.learner(self.sgd, self.skip)
+        learner = self.built.model.learner(self.sgd, self.skip).of_seed(0)
         return self.engine(learner, [0], [self.engine.first_state(learner, 0)]).measure(0)
 
 
@@ -178,12 +179,14 @@ class ModelBuilder:
 
     def _drawn(self, table: dict[str, Any]) -> Built:
         model = build(Model, table, self._folder, "[model]")
-        settings, shape = model.settings(), table.get("spectrum")
-        if isinstance(shape, dict):
+        settings = model.settings()
+        for name in ("spectrum", "teacher"):
+            if not (name in settings and isinstance(shape := table.get(name), dict)):
+                continue
             # The formula stands for its values, whose last digits can differ between processors.
             whole = (key for key in shape if type(shape[key]) is int)
             formula = shape | {key: float(shape[key]) for key in whole}
-            settings["spectrum"] = {"kind": "power"} | dict(sorted(formula.items()))
+            settings[name] = {"kind": "power"} | dict(sorted(formula.items()))
         code = code_digests(model)
         digest = digest_of([settings, code] if code else settings)
         return Built(model, digest, settings, second_check(model))
@@ -206,19 +209,20 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
     rates = math.prod(len(axis.values) for axis in spec.axes if axis.path[:2] == ("sgd", "lr"))
     gpu = checked_gpu(given.get("device", "cpu"), given.get("tolerance"), rates * len(spec.seeds))
     alpha, examples, learner, engine = checked_setup(built.model, sgd, **run, start=start, gpu=gpu)
-    run["skip"], threads = (False, 1) if gpu else (run["skip"], threads)
+    run["skip"], threads = run["skip"] and not (gpu or engine.rows), 1 if gpu else threads
     measured = (_BYTES_PER_MEASUREMENT + 16 * built.model.numbers_per_point) * alpha.size
     checks.memory(
-        f"the {engine.name} engine with its results",
+        engine.holdings(),
         (
             engine.size_in_bytes(learner)
             + measured * min(engine.most_runs, gpu.runs if gpu else math.inf)
         )
         * threads,
-        "use engine auto, or fewer dimensions, threads or times",
+        f"use {'fewer rows' if engine.rows else 'engine auto'}, or fewer dimensions, threads or "
+        "times",
     )
     settings = [built.digest, sgd.settings(), examples.tolist(), engine.name, run["skip"]]
-    settings += code_digests(sgd)
+    settings += [*code_digests(sgd), *[{"rows": engine.rows}] * bool(engine.rows)]
     if gpu:  # not the engine's form, which may change as the grid grows; a state needs it, though
         settings += [run["engine"], gpu.tolerance, wanted[1] and engine.form]
     if start or any(wanted):  # the other points keep the keys under which they were first stored

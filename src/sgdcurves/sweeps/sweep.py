@@ -228,7 +228,7 @@ def _trial(task: Task) -> float:
     route = route._replace(measured=np.zeros_like(route.measured))
 
     def begin() -> Engine[Any]:
-        learner = model.learner(job.lanes[0].sgd, job.skip)
+        learner = model.learner(job.lanes[0].sgd, job.skip).of_seed(seeds[0])
         first = job.engine.first_state
         states = [lane.earlier.state or first(learner, lane.seed) for lane in job.lanes]
         return job.engine(learner, seeds, states)

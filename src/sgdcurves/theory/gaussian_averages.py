@@ -232,8 +232,8 @@ def _call(typing: Any, address: Any, x: Any) -> Any:
 
 
 @inline
-def polar_average(sigma: int, first: float, second: float, shared: float) -> float:
-    """From the address of σ, the fields' variances and their covariance."""
+def polar_average(sigma: int, tau: int, first: float, second: float, shared: float) -> float:
+    """E[σ(x)·τ(y)], from two addresses, the fields' variances and their covariance."""
     between = math.atan2(math.sqrt(max(first * second - shared * shared, 0.0)), shared)
     a, b, total = math.sqrt(max(first, 0.0)), math.sqrt(max(second, 0.0)), 0.0
     for width, sign in (math.pi - between, 1.0), (between, -1.0):
@@ -241,6 +241,6 @@ def polar_average(sigma: int, first: float, second: float, shared: float) -> flo
             x, y = a * math.sin(width * _TURNS[i]), sign * b * math.sin(width * _TURNS[-1 - i])
             for j in range(_RADII.size):
                 s, t = x * _RADII[j], y * _RADII[j]
-                both = _call(sigma, s) * _call(sigma, t) + _call(sigma, -s) * _call(sigma, -t)
+                both = _call(sigma, s) * _call(tau, t) + _call(sigma, -s) * _call(tau, -t)
                 total += width * _TURN_WEIGHTS[i] * _RADIUS_WEIGHTS[j] * both
     return total / (2 * math.pi)

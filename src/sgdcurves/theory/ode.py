@@ -3,7 +3,7 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -54,11 +54,13 @@ def follow(
     begin: float = 0.0,
     stop: Callable[[Floats], float] | None = None,
     method: Callable[..., integrate.OdeSolver] | None = None,
+    cuts: Sequence[float] = (),
 ) -> Path:
     """The state at each `alpha`, where d(state)/dα = flow(α, η, state) and it starts at `begin`.
 
     Each smooth piece of the schedule is integrated on its own, since an adaptive solver would
-    step over a short pulse. If the flow diverges, only the states before that are returned.
+    step over a short pulse; `cuts` are further times, in order, at which the flow itself may jump.
+    If the flow diverges, only the states before that are returned.
 
     `rounding` is the flow's own error at η = 1. Along a line of fixed points nothing pulls that
     back, so the absolute tolerance is kept above its sum over time. `stiff` allows implicit steps,
@@ -70,18 +72,20 @@ def follow(
     side = np.sign(stop(start)) if stop else None
     if side == 0:
         return Path(states[:filled], begin)
-    needed = [
-        piece if piece.start >= begin else piece.from_time(begin)
-        for piece in pieces(schedule)
-        if max(piece.start, begin) < min(piece.end, alpha[-1])
-    ]
+    needed = [part for piece in pieces(schedule) for part in _cut(piece, [begin, *cuts])]
+    needed = [piece for piece in needed if begin <= piece.start < min(piece.end, alpha[-1])]
     for done, piece in enumerate(needed):
         unit = short_time(piece.lr, piece.scale if piece.change else 1.0)
         last = math.log1p((min(piece.end, alpha[-1]) - piece.start) / unit)
         times = np.log1p(np.maximum(alpha[alpha <= piece.end] - piece.start, 0.0) / unit)
         slope = _on_log_time(flow, piece, unit)
-        implicit = partial(integrate.LSODA, slope, jac=partial(_jacobian, slope, atol / rtol))
-        new = implicit if stiff and not method else partial(method or integrate.RK45, slope)
+        new = late = partial(method or integrate.RK45, slope)
+        if stiff and not method:
+            # LSODA begins with explicit steps, which blow up where the flow is already very stiff.
+            jacobian = partial(_jacobian, slope, atol / rtol)
+            new, late = (
+                partial(one, slope, jac=jacobian) for one in (integrate.LSODA, integrate.BDF)
+            )
         solver = new(0.0, state, last, rtol=rtol, atol=slack * atol, first_step=first_step)
         watch = _Watch()
         while True:
@@ -108,12 +112,18 @@ def follow(
             watch.step(share, size, reached)
             if rounding and rounding * schedule.integral(reached) > slack * np.min(atol):
                 slack *= 10
-                solver = new(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
+                solver = late(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
             elif watch.is_stuck(solver):
                 solver = new(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
             report((done + share) / len(needed))
         state = solver.y
     return Path(states)
+
+
+def _cut(piece: Piece, times: Sequence[float]) -> Iterator[Piece]:
+    inside = [time for time in times if piece.start < time < piece.end]
+    parts = [piece, *map(piece.from_time, inside)]
+    return (part._replace(end=end) for part, end in zip(parts, [*inside, piece.end], strict=True))
 
 
 def _crossing(stop: Callable[[Floats], float], solver: integrate.OdeSolver) -> float:
@@ -164,16 +174,18 @@ def _jacobian(slope: Slope, sizes: float | Floats, time: float, state: Floats) -
     """Central differences. LSODA's own shrink with a number, and are all rounding near zero."""
     shifts = np.diag(_SHIFT * np.maximum(np.abs(state), sizes))
     changes = [slope(time, state + shift) - slope(time, state - shift) for shift in shifts]
-    return np.transpose(changes) / (2 * np.diag(shifts))
+    return np.nan_to_num(np.transpose(changes) / (2 * np.diag(shifts)), posinf=0.0, neginf=0.0)
 
 
 def _on_log_time(flow: Flow, piece: Piece, unit: float) -> Slope:
     """The flow against log(1 + the time since the piece began, in units)."""
-    local = piece._replace(start=0.0)
+    local, last = piece._replace(start=0.0), math.nextafter(piece.end, 0)  # before any jump
 
     def slope(time: float, state: Floats) -> Floats:
         elapsed = unit * math.expm1(time)
-        return (unit + elapsed) * flow(piece.start + elapsed, float(local.rate(elapsed)), state)
+        return (unit + elapsed) * flow(
+            min(piece.start + elapsed, last), float(local.rate(elapsed)), state
+        )
 
     return slope
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from sgdcurves.arrays import Floats
+from sgdcurves.theory.finite_size import Gap
 from sgdcurves.theory.overlap_flow import Parts, Point
 
 _PARTED = 0.2  # a gap in the overlaps, as a share of the students' lengths
 _LOST_IN_ROUNDING = 1e-13  # a value, as a share of its curve's largest
-_POOR = 0.1
+_POOR, _WORTHLESS = 0.1, 0.5  # relative errors, for a caution and for NaN
 
 
 def looks(begin: float, end: float) -> Floats:
@@ -38,40 +39,51 @@ def last_good(times: Floats, path: Point, others: list[Point], strict: bool) -> 
             kept = 1 + np.flatnonzero(gaps[:i] < _PARTED / 10).max(initial=-1)
             return int(kept), (
                 f"By alpha = {times[i]:.4g} the curve hangs on the errors of its sampled averages, "
-                "as it does on leaving a plateau from a start that is nearly symmetric. From "
-                f"alpha = {times[kept]:.4g} on it is NaN; start further from the symmetry, or use "
-                "simulate."
+                "as it does where the drift is tiny: on a plateau, or at a small overlap. From "
+                f"alpha = {times[kept]:.4g} on it is NaN; use simulate, or a smooth rule with at "
+                "most four fields, whose averages are exact."
             )
     return times.size, ""
 
 
-def accuracy(curves: Mapping[str, Floats], rivals: list[dict[str, Floats]], name: str) -> float:
-    """A bound on the error, relative to the largest entry at each α: twice the widest gap."""
-    curve = curves[name].reshape(len(curves[name]), -1)
+def relative_errors(curve: Floats, rivals: list[Floats]) -> Floats:
+    """A bound at each α, relative to the largest entry there: twice the widest gap."""
+    curve, worst = curve.reshape(len(curve), -1), np.zeros(len(curve))
     sizes = np.nan_to_num(np.abs(curve), posinf=0.0).max(axis=1)
     crosses_zero = curve.shape[1] == 1 and min(curve.max(), -curve.min()) > 1e-9 * sizes.max()
     sizes = np.maximum(sizes, sizes.max() * (1 if crosses_zero else _LOST_IN_ROUNDING) + 1e-300)
-    worst = 0.0
     for rival in rivals:
-        count = len(rival[name])
-        gaps = np.abs(rival[name].reshape(count, -1) - curve[:count]).max(axis=1)
-        worst = max(worst, np.nan_to_num(gaps / sizes[:count]).max())
-    return 2 * float(worst)
+        count = min(len(rival), len(curve))
+        gaps = np.abs(rival[:count].reshape(count, -1) - curve[:count]).max(axis=1)
+        worst[:count] = np.fmax(worst[:count], gaps / sizes[:count])
+    return 2 * worst
 
 
-def accuracy_notes(accuracies: Mapping[str, float]) -> tuple[str, list[str]]:
-    """A note, and a caution if one is due. M may rightly be nothing but sampling error."""
+def trusted(name: str, curve: Floats, errors: Floats) -> tuple[Floats, float, list[str]]:
+    """The curve after its start, less its worthless points; its accuracy; and a caution."""
+    # From zero, a symmetry may rightly keep M at nothing but sampling error.
+    is_judged = name != "M" or curve[0].any()
+    curve, errors = curve[1:].copy(), errors[1:]
+    lost = is_judged & (errors > _WORTHLESS)
+    curve[lost] = np.nan
+    accuracy = float(errors[~lost].max()) if not lost.all() else math.nan
+    cautions = [
+        f"{name} is NaN where the sampled averages leave it uncertain by more than "
+        f"{_WORTHLESS:.0%}; use simulate."
+    ] * bool(lost.any())
+    cautions += [
+        f"The sampled averages leave {name} uncertain by more than {_POOR:.0%} at some times: see "
+        "its attribute accuracy, and check with simulate."
+    ] * bool(is_judged and accuracy > _POOR)
+    return curve, accuracy, cautions
+
+
+def accuracy_note(accuracies: Mapping[str, float]) -> str:
     each = ", ".join(f"{name} {value:.1e}" for name, value in accuracies.items())
-    poor = [name for name, value in accuracies.items() if value > _POOR and name != "M"]
-    note = (
-        f"The averages are sampled. Bound on the relative error, from four sets of points: {each}."
-        f" A value below {_LOST_IN_ROUNDING:g} of its curve's largest is lost in rounding."
+    return (
+        f"The averages are numerical. Bound on the relative error, from other points: {each}. "
+        f"A value below {_LOST_IN_ROUNDING:g} of its curve's largest is lost in rounding."
     )
-    caution = (
-        f"The sampled averages leave {' and '.join(poor)} uncertain by more than {_POOR:.0%} at "
-        "some times: see the attribute accuracy, and check with simulate."
-    )
-    return note, [caution] * bool(poor)
 
 
 def nudged(parts: Parts, size: float) -> Parts:
@@ -85,12 +97,14 @@ def nudged(parts: Parts, size: float) -> Parts:
     return {**parts, **{name: parts[name] + shift for name in ("m", "mean_m") if name in parts}}
 
 
-def on_a_ridge(times: Floats, path: Point, other: Point, dim: int) -> list[str]:
-    """A caution, if the path from the nudged start has gone elsewhere."""
-    parted = np.flatnonzero(_gaps(path, other)[: times.size] > _PARTED + 3 / math.sqrt(dim))
+def on_a_ridge(times: Floats, path: Point, other: Point, dim: int, begin: float) -> list[Gap]:
+    """A gap, if the path from the nudged start has gone elsewhere."""
+    gaps, nudge = _gaps(path, other)[: times.size], 3 / math.sqrt(dim)
+    cause = (
+        f"The start is on or near a ridge, off which their noise pushes runs at dim = {dim}; to "
+        'follow them, use init "gaussian" or simulate.'
+    )
     return [
-        f"The start is on or near a ridge. Runs at dim = {dim} are pushed off it by their noise, "
-        f"and have left this curve by about alpha = {times[i]:.3g}; to follow them, use init "
-        '"gaussian" or simulate.'
-        for i in parted[:1]
+        Gap(times[:i][gaps[:i] < _PARTED / 4 + nudge].max(initial=begin), math.inf, cause)
+        for i in np.flatnonzero(gaps > _PARTED + nudge)[:1]
     ]

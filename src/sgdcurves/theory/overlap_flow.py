@@ -86,9 +86,9 @@ class OverlapFlow:
             state[places] = parts[name]
         return state
 
-    def parts(self, state: Floats) -> dict[str, Floats]:
+    def parts(self, state: Floats, rescale: bool = True) -> dict[str, Floats]:
         parts = {name: state[..., places] for name, places in self._places.items()}
-        return on_sphere(parts) if self._sgd.spherical else parts
+        return on_sphere(parts) if self._sgd.spherical and rescale else parts
 
     def point(self, parts: Parts, mean: bool = False) -> Point:
         """The weights, or their mean if that is asked for and there is one."""
@@ -140,6 +140,32 @@ class OverlapFlow:
             slopes["mean_theta"] = pace * (scalars - parts["mean_theta"])
             slopes["x"] = pace * (v - x) + response @ x - shrinking * x
         return self.packed(slopes)
+
+    def gains(self, parts: Parts) -> Floats:
+        """For each bin and student, what turns the response into a rate of relaxation."""
+        variances = self._modes.variances[:, None] * np.ones(parts["m"].shape[1])
+        if "squares" not in parts:
+            return variances
+        squares = np.maximum(parts["squares"][: variances.shape[1]], 0.0) / self._sgd.batch
+        return variances / (np.sqrt(variances * squares) + max(self._eps, 1e-150))
+
+    def changes(
+        self, lr: float, parts: Parts, u: Floats, r: Floats, g: Floats, h: Floats
+    ) -> Floats:
+        """dim times what each example does to an isotropic state, before any rescaling."""
+        lr, found = lr * self._limit.gain, np.zeros((len(g), self._size))
+        along = lr * g[:, :, None] * (r + lr / 2 * g)[:, None]
+        moved = {"m": lr * g[:, :, None] * u[:, None], "v": along + along.swapaxes(1, 2)}
+        moved["theta"] = lr * self._scalar_rate * h
+        if "x" in parts:  # the mean's residual fields, given the weights' own
+            shared = np.linalg.pinv(parts["v"][0], rcond=1e-10, hermitian=True) @ parts["x"][0]
+            rest = parts["mean_v"][0] - parts["x"][0].T @ shared
+            rng = np.random.default_rng(0)
+            own = rng.multivariate_normal(0 * rest[0], rest, len(g), check_valid="ignore")
+            moved["x"] = lr * g[:, :, None] * (r @ shared + own)[:, None]
+        for name, part in moved.items():
+            found[:, self._places[name].ravel()] = part.reshape(len(g), -1)
+        return found
 
     def _forgetting(self, pace: float) -> float:
         """The pace of a moving mean with Adam's bias correction. The optimiser's age is 4/pace."""

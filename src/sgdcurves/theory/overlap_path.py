@@ -16,12 +16,13 @@ from sgdcurves.schedules import Schedule
 from sgdcurves.theory import ode
 from sgdcurves.theory.overlap_flow import Moments, OverlapFlow
 from sgdcurves.theory.rosenbrock import Rosenbrock
-from sgdcurves.theory.sampled_moments import SampledMoments, Signal
+from sgdcurves.theory.sampled_moments import Quadrature, SampledMoments, Signal
 
 # An implicit step costs one evaluation for each number of the state, so wide ones go explicitly.
 _LARGEST_STIFF_STATE = 400
 _ROUNDING = 1e-16  # in moments of order one
 _EXACT = 2.5e-6  # the tolerance for exact averages, as a share of that for sampled ones
+_MOST_PROBES = 8
 _NEAR_TIE = 1e-7  # a gap between two numbers that the tolerance alone would not look after
 
 Indices = NDArray[np.intp]
@@ -51,6 +52,7 @@ class Tracer(NamedTuple):
     averages: Moments | Signal
     schedule: Schedule
     begin: float
+    cuts: tuple[float, ...] = ()  # where the rule changes with the time
 
     def is_special(self, first: Floats) -> bool:
         """Whether some of the overlaps start equal or zero, or nearly."""
@@ -72,7 +74,7 @@ class Tracer(NamedTuple):
             point = self.flow.point(self.flow.parts(first))
             moments = SampledMoments(moments, len(point.gram), effort.points, effort.scramble)
             moments.tune(self.begin, point)
-        probes = self.begin + 1, alpha[-1] + 1
+        probes = self.begin + 1, *self.cuts[:_MOST_PROBES], alpha[-1] + 1
         ties = find_ties([partial(self.flow.slope, moments, time, 1.0) for time in probes], first)
         question = moments, first, alpha, effort.rtol, stop, report
         try:
@@ -107,8 +109,12 @@ class Tracer(NamedTuple):
 
         # A student that grows from nothing need not be followed through every decade of it.
         lr = float(self.schedule(alpha).max())
-        change = 1e-3 * ode.short_time(lr, 1.0) * flow.slope(moments, self.begin, lr, first)
-        shortest = flow.shortest(first, change)
+        slopes = (
+            flow.slope(moments, time, lr, first) for time in (*self.cuts[:_MOST_PROBES], self.begin)
+        )
+        shortest = np.max(
+            [flow.shortest(first, 1e-3 * ode.short_time(lr, 1.0) * one) for one in slopes], axis=0
+        )
 
         def scales(short: Floats) -> Floats:
             return flow.scales(ties.whole(short), shortest)[ties.leaders]
@@ -122,16 +128,19 @@ class Tracer(NamedTuple):
         elif nearest < _NEAR_TIE and start.size <= 40 and flow.parts(first)["m"].shape[0] == 1:
             solver = partial(Rosenbrock, scales=scales, foldings=20 - np.log(nearest))
             options = {"rtol": 1e3 * _EXACT * rtol, "method": solver}
+        # A quadrature stands in for sampled averages, which follow W however small it gets.
+        atol = options["rtol"] * (1e-6 if isinstance(moments, Quadrature) else 1e-3)
         path = ode.follow(
             slope,
             start,
             self.schedule,
             alpha,
             **options,
-            atol=1e-3 * options["rtol"],
+            atol=atol,
             stiff=sampled or start.size <= _LARGEST_STIFF_STATE,
             report=report,
             begin=self.begin,
+            cuts=self.cuts,
             stop=(lambda short: stop(ties.whole(short))) if stop else None,
         )
         return path._replace(states=ties.whole(path.states))

@@ -1,4 +1,4 @@
-"""The averages of any signal, by quasi-Monte Carlo on points that follow its thin layers.
+"""The averages of any signal: by quadrature, or on Sobol points that follow its thin layers.
 
 An example is the orthonormal teacher fields u, the normals z of the students' residuals, and the
 rule's own noise. Between two tunings the points are fixed, so the flow is a plain function.
@@ -15,10 +15,11 @@ import numpy as np
 from scipy import linalg, special
 
 from sgdcurves.arrays import Floats
-from sgdcurves.theory.overlap_flow import Averages, Point, spread
+from sgdcurves.theory.overlap_flow import Averages, Moments, Point, spread
 
 _FLOOR = 1e-20  # W/Q, at which the response can still be told from rounding
 
+_ORDERS = {2: (100, 71), 3: (32, 25), 4: (13, 10)}  # of the quadratures, by the count of fields
 _MOST_LAYERS = 10
 _SHARES = np.array([0.9, 0.6, 0.4, 0.25, 0.17, 0.11, 0.06])[:, None]  # of the signal, in one layer
 _STARTS = np.linspace(0.005, 0.995, 100)
@@ -42,6 +43,8 @@ class Signal(NamedTuple):
     noisy: bool
     means: Floats  # of u, a row a cluster
     shares: Floats = np.ones(1)
+    drift: Moments | None = None  # in closed form, if only the noise needs points
+    changes: tuple[float, ...] = ()  # the times at which the rule itself changes
 
 
 class Layer(NamedTuple):
@@ -59,19 +62,11 @@ class Layer(NamedTuple):
         return self.width / np.pi / (self.width**2 + (u @ self.normal - self.centre) ** 2)
 
 
-class SampledMoments:
-    def __init__(self, signal: Signal, students: int, points: int, scramble: int) -> None:
-        from scipy.stats import qmc  # which is slow to import
+class PointMoments:
+    """Averages over weighted points, which hold u and then the residuals' normals."""
 
+    def __init__(self, signal: Signal, students: int) -> None:
         self._signal, self._students, self._teachers = signal, students, len(signal.mixing)
-        fields = students + self._teachers + signal.noisy
-        each = max(points / (2 + 2 * signal.noisy) / len(signal.shares), 32 * fields, 256)
-        cube = qmc.Sobol(fields, seed=scramble).random_base2(math.ceil(math.log2(each)) + 1)
-        # Points drawn a little too wide reach the tails, and fade towards the cube's faces.
-        self._cube, self._wide = cube + 2.0**-31, math.sqrt(1 + 0.7 / math.sqrt(fields))
-        self._layers: list[Layer] = []
-        self._tuned: tuple[float, float] | None = None  # the effective points, and W/Q
-        self._draw()
 
     def __call__(self, alpha: float, point: Point, noisy: bool = True) -> Averages:
         widths, variances, axes = spread(point, _FLOOR)
@@ -83,7 +78,78 @@ class SampledMoments:
         pull, along_z = np.hsplit(g.T @ self._weighted, [self._teachers])
         inverse = (axes / np.where(lengths > 0, lengths, np.inf)) @ axes.T
         response = along_z @ inverse / np.where(widths > 0, widths, np.inf)
-        return Averages(pull, response, (g.T * weights) @ g, weights @ h, weights @ (h * h))
+        found = Averages(pull, response, (g.T * weights) @ g, weights @ h, weights @ (h * h))
+        if self._signal.drift is None:
+            return found
+        exact = self._signal.drift(alpha, point, False)
+        return found._replace(pull=exact.pull, response=exact.response, push=exact.push)
+
+    def last_examples(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Those of the last call: their weights, u, the residual fields, g and h."""
+        u, z = np.hsplit(self._x, [self._teachers])
+        return self._weights, u, z @ self._rows[:, self._teachers :].T, *self._last[2:]
+
+    def _place(self, x: Floats, weights: Floats, clusters: Floats) -> None:
+        """Take up points whose last column is the noise, if the rule reads it."""
+        self._x, self._weights = np.asfortranarray(x[:, : self._teachers + self._students]), weights
+        self._weighted = self._x * weights[:, None]
+        self._own = x[:, : self._teachers] @ self._signal.mixing.T
+        self._labels = x[:, -1] * self._signal.noisy, clusters.astype(np.float64)
+
+
+class Quadrature(PointMoments):
+    """A product of Gauss-Hermite rules. For a smooth signal it keeps its relative accuracy."""
+
+    def __init__(self, signal: Signal, students: int, order: int) -> None:
+        super().__init__(signal, students)
+        fields = students + self._teachers + signal.noisy
+        nodes, weights = np.polynomial.hermite_e.hermegauss(order)
+        places = np.indices((order,) * fields).reshape(fields, -1).T
+        weights = (weights / weights.sum())[places].prod(axis=1)
+        x, weights = nodes[places[weights > 1e-40]], weights[weights > 1e-40]
+        means = np.pad(signal.means, [(0, 0), (0, fields - self._teachers)])
+        clusters = np.repeat(np.arange(len(means)), len(x))
+        self._place(
+            np.vstack(x + means[:, None]), np.outer(signal.shares, weights).ravel(), clusters
+        )
+
+
+def quadratures(
+    signal: Signal, students: int, probes: list[tuple[float, Point]]
+) -> list[Quadrature]:
+    """Two rules of different orders, if the signal is so smooth that they agree at the probes."""
+    if not (orders := _ORDERS.get(students + len(signal.mixing) + signal.noisy)):
+        return []
+    rules = [Quadrature(signal, students, order) for order in orders]
+    for alpha, point in probes:
+        fine, coarse = (rule(alpha, point).noise for rule in rules)
+        if not np.abs(fine - coarse).max() <= 1e-6 * np.abs(fine).max():
+            return []
+        # Both could miss a narrow feature, which scattered points would hit.
+        sampled = SampledMoments(signal, students, 2**13, 0)
+        sampled(alpha, point)
+        sizes = [
+            weights @ np.abs(g)
+            for weights, _, _, g, _ in (rules[0].last_examples(), sampled.last_examples())
+        ]
+        if (sizes[1] > 1.2 * sizes[0]).any():
+            return []
+    return rules
+
+
+class SampledMoments(PointMoments):
+    def __init__(self, signal: Signal, students: int, points: int, scramble: int) -> None:
+        from scipy.stats import qmc  # which is slow to import
+
+        super().__init__(signal, students)
+        fields = students + self._teachers + signal.noisy
+        each = max(points / (2 + 2 * signal.noisy) / len(signal.shares), 32 * fields, 256)
+        cube = qmc.Sobol(fields, seed=scramble).random_base2(math.ceil(math.log2(each)) + 1)
+        # Points drawn a little too wide reach the tails, and fade towards the cube's faces.
+        self._cube, self._wide = cube + 2.0**-31, math.sqrt(1 + 0.7 / math.sqrt(fields))
+        self._layers: list[Layer] = []
+        self._tuned: tuple[float, float] | None = None  # the effective points, and W/Q
+        self._draw()
 
     def kurtosis(self, alpha: float, point: Point) -> float:
         """The largest E[g⁴]/E[g²]² of a student."""
@@ -144,11 +210,8 @@ class SampledMoments:
         noises, sizes = (1, -1) if signal.noisy else (1,), [teachers, self._students, signal.noisy]
         mirrors = [np.repeat([1, z, noise], sizes) for noise in noises for z in (1, -1)]
         x, copies = np.vstack([x * mirror for mirror in mirrors]), len(mirrors)
-        self._x = np.asfortranarray(x[:, : teachers + self._students])
-        self._weights = np.tile(weights * signal.shares[clusters], copies) / copies
-        self._weighted = self._x * self._weights[:, None]
-        self._own = x[:, :teachers] @ signal.mixing.T
-        self._labels = x[:, -1] * signal.noisy, np.tile(clusters, copies).astype(np.float64)
+        weights = np.tile(weights * signal.shares[clusters], copies) / copies
+        self._place(x, weights, np.tile(clusters, copies))
 
     def _cluster(self, mean: Floats) -> tuple[Floats, Floats]:
         """Points and their weights: a block for the whole cluster, and one for each layer."""

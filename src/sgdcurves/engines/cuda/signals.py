@@ -81,14 +81,15 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], tuple[Tensor, Tensor]]] = {
 
 def _committee(device: torch.device, model: Committee, mixing_of_fields: Floats) -> Signal:
     trains_v = model.second_layer_lr > 0
-    activation, deviation = _ACTIVATIONS[str(model.activation)], math.sqrt(model.noise_variance)
+    activation, of_teacher = (_ACTIVATIONS.get(one) or one.on_arrays for one in model.activations)
+    deviation = math.sqrt(model.noise_variance)
     mixing, first_v, teacher_v = (
         torch.tensor(part, dtype=torch.float64, device=device)
         for part in (mixing_of_fields, model.first_v, model.teacher_v)
     )
 
     def label(u: Tensor, generator: torch.Generator) -> Tensor:
-        clean = activation(u.double() @ mixing.T)[0] @ teacher_v[:, None]
+        clean = of_teacher(u.double() @ mixing.T)[0] @ teacher_v[:, None]
         return clean + deviation * torch.randn(clean.shape, generator=generator, device=device)
 
     def write(labels: Tensor, t: Tensor, scalars: Tensor) -> Tensor:

@@ -100,9 +100,17 @@ def _built_in(device: Any, signal: Callback, meanings: Any = MEANINGS) -> Any:
     return lambda room, arguments: write(*arguments)
 
 
-def _own_activation(device: Any, value_and_slope: Any) -> Any:
-    own = Rebinding({}, device)(value_and_slope)
-    meanings = MEANINGS | {update._activation: lambda kind, x, runs: own(x)}
+def _own_activation(device: Any, *functions: Any) -> Any:
+    student, teacher = map(Rebinding({}, device), functions)
+    built_in = Rebinding(MEANINGS, device)(update.built_in)
+    own, first = update.OWN, update.STUDENT
+
+    def activation(settings: Any, at: int, x: float, runs: int) -> Any:
+        if settings[at] != own:
+            return built_in(settings, at, x)
+        return student(x) if at == first else teacher(x)
+
+    meanings = MEANINGS | {update.activation_of: activation}
     return _built_in(device, update.squared_loss, meanings)
 
 

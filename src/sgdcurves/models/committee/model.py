@@ -2,19 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
-import numba
 import numpy as np
-from scipy import special
 
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
 from sgdcurves.kernels.rule import Rule, every_example
-from sgdcurves.models import user_code
 from sgdcurves.models.base import (
     ALL_OPTIONS,
     Course,
@@ -22,36 +19,51 @@ from sgdcurves.models.base import (
     Form,
     Law,
     Learner,
+    Measurement,
     Scales,
     Solution,
     Support,
+    TrainingSet,
     changed_fields,
 )
-from sgdcurves.models.committee.risk import risks, write_noise, write_response, write_tanh_noise
-from sgdcurves.models.committee.update import compiled_activation, own_activation, squared_loss
+from sgdcurves.models.committee.activations import (
+    checked_activation,
+    compiled_activation,
+    described,
+    on_arrays,
+)
+from sgdcurves.models.committee.polynomial import Series
+from sgdcurves.models.committee.risk import (
+    named_moments,
+    risks,
+    series_moments,
+)
+from sgdcurves.models.committee.update import activation_settings, own_activation, squared_loss
 from sgdcurves.models.late_rate import decay_exponent
 from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
-from sgdcurves.models.overlap_solution import Placement, Theory, follow_model, is_given, placement
+from sgdcurves.models.overlap_solution import (
+    Placement,
+    Theory,
+    follow_model,
+    is_given,
+    is_random,
+    placement,
+)
 from sgdcurves.models.overlaps import layout_settings
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory import gaussian_averages
-from sgdcurves.theory.gaussian_averages import ACTIVATIONS
 from sgdcurves.theory.overlap_flow import Averages, Point
 from sgdcurves.theory.sampled_moments import Examples, Signal
 
 # The most fields, students and teachers together, whose ODE is solved. The noise term costs their
 # fourth power. For the ReLU each of its averages is an integral, and for tanh a sum.
-MAX_FIELDS = {"learning": 300, "noise": 48, "relu noise": 16, "tanh noise": 32}
-_RESOLVED_RISK = 1e-12  # the absolute tolerance of the overlaps
-
-# σ and σ', on arrays.
-_NAMED: dict[str, Any] = {
-    "erf": lambda x: (special.erf(x / math.sqrt(2)), math.sqrt(2 / math.pi) * np.exp(-x * x / 2)),
-    "relu": lambda x: (np.maximum(x, 0.0), x > 0),
-    "square": lambda x: (x * x, 2 * x),
-    "identity": lambda x: (x, 1.0),
-    "tanh": lambda x: (value := np.tanh(x), 1 - value * value),
+MAX_FIELDS = {
+    "learning": 300,
+    "noise": 48,
+    "relu noise": 16,
+    "tanh noise": 32,
+    "polynomial noise": 16,
 }
+_RESOLVED_RISK = 1e-12  # the absolute tolerance of the overlaps
 
 # The plateau's formula is for a small γ/p. It is 2% low at 0.1, and 5% at this.
 _HIGHEST_PLATEAU_RATE = 0.25
@@ -75,8 +87,9 @@ class Committee(OverlapModel):
         teachers: k, the teacher's.
         dim: d, the input dimension.
         noise_variance: Δ, the variance of the noise on the labels.
-        activation: "erf" for erf(x/√2), "relu", "square", "identity" or "tanh"; or your own
-            function of one number, which numba compiles and which is differentiated numerically.
+        activation: "erf" for erf(x/√2), "relu", "square", "identity" or "tanh"; a
+            `numpy.polynomial` series, or "hermite:0,0,0,1" for He3; or your own function of one
+            number, which numba compiles and which is differentiated numerically.
         teacher_overlap: P; the identity by default.
         init: "gaussian" for standard normal weights; "teacher-span" for Eq. 43, which is the same
             for every seed and `dim`; or `Overlaps(Q, M)`, which as a flag is a .npz file.
@@ -85,6 +98,7 @@ class Committee(OverlapModel):
         second_layer_lr: v is trained at this multiple of the rate, by the same optimiser.
         spectrum: The variance of each input coordinate. Each seed then has its own teachers, in
             general position, and Q and M are the covariances of the fields.
+        teacher_activation: The teacher's, in the same forms; by default the student's.
     """
 
     students: int
@@ -98,20 +112,22 @@ class Committee(OverlapModel):
     teacher_second_layer: Any = None
     second_layer_lr: float = 0.0
     spectrum: Any = field(default=None, repr=False)
+    teacher_activation: Any = None
 
     kind = "committee"
     usual_settings = MappingProxyType({"students": 8, "teachers": 4, "dim": 1000})
     usual_horizons = 1e4, 1e3
     free_on_restart = ("init", "noise_variance")
+    has_spread = True
     support = Support(
         {"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS, "asymptote": ("batch", "momentum")}
     )
 
     def __post_init__(self) -> None:
-        if callable(self.activation):
-            compiled_activation(self.activation)
-        else:
-            checks.choice("activation", self.activation, ACTIVATIONS)
+        checks.assign(self, activation=checked_activation("activation", self.activation))
+        if self.teacher_activation is not None:
+            own = checked_activation("teacher_activation", self.teacher_activation)
+            checks.assign(self, teacher_activation=None if own == self.activation else own)
         self.check_layout()
         checks.assign(
             self,
@@ -122,6 +138,11 @@ class Committee(OverlapModel):
                 "teacher_second_layer", self.teacher_second_layer, self.teachers
             ),
         )
+
+    @property
+    def activations(self) -> tuple[Any, Any]:
+        """The student's and the teacher's."""
+        return self.activation, self.teacher_activation or self.activation
 
     @cached_property
     def first_v(self) -> Floats:
@@ -145,8 +166,9 @@ class Committee(OverlapModel):
     def settings(self) -> dict[str, Any]:
         own = {"activation": self.activation, "noise_variance": self.noise_variance}
         own |= {name: value for name, value in changed_fields(self).items() if "layer" in name}
-        if callable(self.activation):
-            own |= user_code.described("activation", self.activation)
+        own |= described("activation", self.activation)
+        if self.teacher_activation:
+            own |= described("teacher_activation", self.teacher_activation)
         return {"kind": self.kind, **layout_settings(self), **own}
 
     def learner(self, sgd: Optimizer, skip: bool) -> Learner:
@@ -178,21 +200,28 @@ class CommitteeLearner(OverlapLearner):
         self._model = model
         if model.second_layer_lr:
             self.scalars = model.first_v
+        own = [compiled_activation(one) for one in model.activations if callable(one)]
+        self._functions = (own[0], own[-1]) if own else ()
         # Held here, because its address is good only while it lives.
-        self._own = callable(model.activation) and own_activation(
-            compiled_activation(model.activation)
-        )
+        self._own = own_activation(*self._functions) if own else None
 
     def rule(self, seed: int) -> Rule:
         model = self._model
-        kind = -1 if self._own else ACTIVATIONS.index(model.activation)
         mixed = model.teacher_overlap is not None or model.spectrum is not None
-        header = kind, math.sqrt(model.noise_variance), self.scalars.size, mixed
+        header = math.sqrt(model.noise_variance), self.scalars.size, mixed
         mixing = self.mixing(seed).ravel() if mixed else np.zeros(0)
         return Rule(
             self._own.address if self._own else squared_loss,
             every_example(),
-            np.concatenate([header, model.first_v, model.teacher_v, mixing]),
+            np.concatenate(
+                [
+                    header,
+                    *map(activation_settings, model.activations),
+                    model.first_v,
+                    model.teacher_v,
+                    mixing,
+                ]
+            ),
             noisy=model.noise_variance > 0,
             scalar_rate=model.second_layer_lr,
         )
@@ -201,8 +230,16 @@ class CommitteeLearner(OverlapLearner):
         return None if self._own else Form("committee", (self._model, self.mixing(seed)))
 
     def thread_form(self) -> Form | None:
-        own = self._model.activation
-        return Form("own activation", (compiled_activation(own),)) if callable(own) else None
+        return Form("own activation", self._functions) if self._own else None
+
+    def on_training_set(
+        self, seed: int, rows: TrainingSet, t: Floats, scalars: Floats
+    ) -> Measurement:
+        model, (student, teacher) = self._model, map(on_arrays, self._model.activations)
+        clean = teacher(rows.u @ self.mixing(seed).T)[0] @ model.teacher_v
+        outputs = student(t)[0] @ (scalars if scalars.size else model.first_v)
+        misses = clean + math.sqrt(model.noise_variance) * rows.noise - outputs
+        return {"train_risk": np.mean(misses**2) / 2}
 
     def observe(self, q: Floats, m: Floats, p: Floats, scalars: Floats) -> Curves:
         model = self._model
@@ -213,8 +250,12 @@ class CommitteeLearner(OverlapLearner):
 def exact_curves(model: Committee, sgd: Optimizer, course: Course) -> Solution:
     trained, adaptive = model.second_layer_lr > 0, not sgd.ignores_rotations
     v = course.origin.point["v"] if course.origin and trained else model.first_v
-    # Adam needs E[h²] for a trained second layer, and that has no closed form.
-    closed = model.activation in ACTIVATIONS and not (trained and adaptive)
+    series, named = ([test(one) for one in model.activations] for test in (_is_series, _is_named))
+    # Beside one polynomial the drift is in closed form, and the noise is not.
+    has_drift = series[0] or (series[1] and named[0])
+    closed = all(series) or (named[0] and not model.teacher_activation)
+    closed |= has_drift and course.terms == "learning" and not adaptive
+    closed &= not (trained and adaptive)  # Adam needs E[h²] for a trained second layer
     if closed:
         _check_width(model, "all" if adaptive else course.terms)
     placed = placement(model, sgd, course, v if trained else np.zeros(0))
@@ -230,7 +271,8 @@ def exact_curves(model: Committee, sgd: Optimizer, course: Course) -> Solution:
         np.zeros((1, model.teachers)),
     )
     signal = Signal(_table(model), placed.mixing, model.noise_variance > 0, means)
-    rest = model.dim, model.second_layer_lr, is_given(model, course)
+    signal = signal._replace(drift=partial(moments, model, placed) if has_drift else None)
+    rest = model.dim, model.second_layer_lr, is_given(model, course), is_random(model, course)
     solution = follow_model(Theory(placed.start, signal, exact, observe, *rest), sgd, course)
     if not (solution.curves["risk"] < _RESOLVED_RISK).any():
         return solution
@@ -238,14 +280,23 @@ def exact_curves(model: Committee, sgd: Optimizer, course: Course) -> Solution:
     return solution._replace(notes=(*solution.notes, note))
 
 
+def _is_series(activation: Any) -> bool:
+    return isinstance(activation, Series)
+
+
+def _is_named(activation: Any) -> bool:
+    return isinstance(activation, str)
+
+
 def _check_width(model: Committee, terms: str) -> None:
-    with_noise = MAX_FIELDS.get(f"{model.activation} noise", MAX_FIELDS["noise"])
+    kind = "polynomial" if _is_series(model.activation) else model.activation
+    with_noise = MAX_FIELDS.get(f"{kind} noise", MAX_FIELDS["noise"])
     most = MAX_FIELDS["learning"] if terms == "learning" else with_noise
     if model.students + model.teachers > most:
         other = "" if terms == "learning" else 'terms "learning" or '
         raise UnsupportedError(
             f"students + teachers is {model.students + model.teachers}, past the limit of {most} "
-            f"for the {model.activation} ODE with {terms} terms; use {other}simulate"
+            f"for the {kind} ODE with {terms} terms; use {other}simulate"
         )
 
 
@@ -258,26 +309,24 @@ def moments(
     covariance[:p, :p], covariance[p:, p:] = q, placed.teacher_overlap
     covariance[:p, p:], covariance[p:, :p] = m, m.T
     weights = np.append(-(point.scalars if point.scalars.size else model.first_v), model.teacher_v)
-    fields = ACTIVATIONS.index(model.activation), covariance, weights
-    response, push, noise = np.empty((p, size)), np.empty(p), np.zeros((p, p))
-    write_response(*fields, response, push)
-    if noisy and model.activation == "tanh":
-        scratch = gaussian_averages.new_scratch(size)
-        write_tanh_noise(covariance, weights, model.noise_variance, scratch, noise)
-    elif noisy:
-        write_noise(*fields, model.noise_variance, np.empty((4, 4)), noise)
+    if any(map(_is_series, model.activations)):
+        response, push, noise = series_moments(model, covariance, weights, noisy)
+    else:
+        response, push, noise = named_moments(model, covariance, weights, noisy)
     pull = response[:, :p] @ point.overlaps + response[:, p:] @ placed.mixing
     return Averages(pull, response[:, :p], noise, push[: point.scalars.size])
 
 
 def _table(model: Committee) -> Any:
-    own, deviation = callable(model.activation), math.sqrt(model.noise_variance)
-    sigma = _on_arrays(compiled_activation(model.activation)) if own else _NAMED[model.activation]
+    (sigma, of_teacher), deviation = (
+        map(on_arrays, model.activations),
+        math.sqrt(model.noise_variance),
+    )
     labels: list[Any] = [None, None]  # the teacher fields stay the same from call to call
 
     def table(alpha: float, point: Point, examples: Examples) -> tuple[Floats, Floats]:
         if labels[0] is not examples.u:
-            clean = sigma(examples.u)[0] @ model.teacher_v
+            clean = of_teacher(examples.u)[0] @ model.teacher_v
             labels[:] = examples.u, clean + deviation * examples.noise
         v, (values, slopes) = (
             point.scalars if point.scalars.size else model.first_v,
@@ -289,24 +338,11 @@ def _table(model: Committee) -> Any:
     return table
 
 
-@lru_cache(maxsize=32)
-def _on_arrays(value_and_slope: Any) -> Any:
-    @numba.njit(nogil=True)
-    def sigma(x: Floats) -> tuple[Floats, Floats]:
-        values, slopes = np.empty(x.shape), np.empty(x.shape)
-        for i in range(x.shape[0]):
-            for a in range(x.shape[1]):
-                values[i, a], slopes[i, a] = value_and_slope(x[i, a])
-        return values, slopes
-
-    return sigma
-
-
 def plateau_law(model: Committee, sgd: Optimizer, alpha: Floats) -> Law:
     decay, schedule = decay_exponent(sgd.schedule), sgd.schedule
     rate = sgd.gain * schedule(max(schedule.breakpoints, default=0.0)) / model.students
     needs = {
-        "the erf activation": model.activation == "erf",
+        "the erf activation": model.activations == ("erf", "erf"),
         "isotropic inputs": model.spectrum is None,
         "both second layers to be means, and not trained": not model.second_layer_lr
         and np.allclose(model.first_v, 1 / model.students)

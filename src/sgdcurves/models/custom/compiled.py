@@ -2,6 +2,7 @@
 
 import inspect
 from collections import namedtuple
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from sgdcurves.models.inputs.base import Inputs
 
 _FORM = "signal(teacher_fields, student_fields, noise, out), with context as a fifth if needed"
 _VECTOR = types.float64[::1]
-_TRIALS = 1000
+_TRIALS, _WITNESSES = 1000, 24
 
 _Context = namedtuple("Context", "alpha params cluster scalars scalar_out Q M")  # type: ignore[name-match]
 _LeanContext = namedtuple("Context", _Context._fields[:-2])  # type: ignore[misc]
@@ -115,6 +116,58 @@ class CompiledSignal:
             raise InputError(
                 f"signal {cause}; write g in place, as in out[0] = ... or out[:] = ..."
             )
+
+    def signature(
+        self, mixing: Floats, scalars: Floats, params: Floats, clusters: int
+    ) -> Callable[[Floats], Floats]:
+        """A function of times that sums up the signal on fixed examples, to see when it changes."""
+        rng, (students, teachers, _, _) = np.random.default_rng(0), self.shape
+        count = max(_WITNESSES, 2 * clusters)
+        u, noise = rng.standard_normal((count, teachers)) @ mixing, rng.standard_normal(count)
+        t = np.geomspace(0.1, 5, count)[:, None] * rng.standard_normal((count, students))
+        m = np.full((students, teachers), 0.5 / np.sqrt(students * teachers)) @ mixing
+        weights = rng.standard_normal((count, students + scalars.size))
+        fixed = u, t, noise, np.arange(count) % clusters, weights
+        return lambda times: self._over_time(times, *fixed, params, scalars, np.eye(students), m)
+
+    @cached_property
+    def _over_time(self) -> Any:
+        one, students = self.one, self.shape.students
+
+        @numba.njit(nogil=True)
+        def apply(
+            times: Floats,
+            u: Floats,
+            t: Floats,
+            noise: Floats,
+            clusters: Any,
+            weights: Floats,
+            *state: Any,
+        ) -> Floats:
+            found, room, fields = (
+                np.zeros(times.size),
+                np.empty(weights.shape[1]),
+                np.empty(students),
+            )
+            u, t, out, own = _lent(u), _lent(t), _lent(room), _lent(fields)
+            params, scalars, q, m = (
+                _lent(state[0]),
+                _lent(state[1]),
+                _lent(state[2]),
+                _lent(state[3]),
+            )
+            for n in range(times.size):
+                shared = Situation(times[n], params, scalars, q, m)
+                for i in range(noise.size):
+                    out[:] = 0.0
+                    for a in range(students):
+                        own[a] = t[i, a]
+                    one(u[i], own, noise[i], out[:students], out[students:], clusters[i], shared)
+                    for a in range(out.size):
+                        found[n] += weights[i, a] * out[a]
+            return found + 0 * (room.size + fields.size)  # which keeps the lent arrays alive
+
+        return apply
 
     @property
     def _returns(self) -> bool:

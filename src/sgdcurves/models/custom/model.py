@@ -2,9 +2,12 @@
 
 import dis
 import keyword
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from numbers import Real
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numba
@@ -16,7 +19,7 @@ from numba.extending import intrinsic
 from sgdcurves import checks
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.fingerprint import plain
+from sgdcurves.fingerprint import outside_values, plain
 from sgdcurves.kernels.memory import NUMBERS_AT, Pointer, numbers, record, shifted
 from sgdcurves.kernels.rule import SIGNAL, Context, Rule, every_example
 from sgdcurves.kernels.vector_types import WIDTH
@@ -34,11 +37,12 @@ from sgdcurves.models.base import (
 from sgdcurves.models.custom.compiled import CompiledSignal, Shape, Situation, compiled_signal
 from sgdcurves.models.inputs.base import Clusters, Inputs
 from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
-from sgdcurves.models.overlap_solution import Theory, follow_model, is_given, placement
+from sgdcurves.models.overlap_solution import Theory, follow_model, is_given, is_random, placement
 from sgdcurves.models.overlaps import layout_settings
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory.overlap_flow import Point
 from sgdcurves.theory.sampled_moments import Examples, Signal
+from sgdcurves.theory.time_dependence import changes_in_time
 
 _RESERVED = {
     *("Q", "M", "alpha", "seed", "rate", "examples", "student", "teacher", "other_student"),
@@ -93,6 +97,7 @@ class Custom(OverlapModel):
 
     kind = "custom"
     free_on_restart = ("init", "params")
+    has_spread = True
     support = Support({"simulate": ALL_OPTIONS, "solve": ALL_OPTIONS})
 
     def __post_init__(self) -> None:
@@ -348,8 +353,39 @@ def exact_curves(model: Custom, sgd: Optimizer, course: Course) -> Solution:
         return metrics | ({"theta": points.scalars} if scalars.size else {}) | found
 
     signal = Signal(table, placed.mixing, _reads_noise(model.signal), *clusters)
-    theory = Theory(placed.start, signal, None, observe, model.dim, 1.0, is_given(model, course))
+    signal = signal._replace(changes=_changes_in_time(model, len(signal.shares), course))
+    start = is_given(model, course), is_random(model, course)
+    theory = Theory(placed.start, signal, None, observe, model.dim, 1.0, *start)
     return follow_model(theory, sgd, course)
+
+
+def _changes_in_time(model: Custom, clusters: int, course: Course) -> tuple[float, ...]:
+    names, numbers = _names_and_numbers(model.signal, set())
+    if not model.compiled.has_context or "alpha" not in names:
+        return ()
+    signature = model.compiled.signature(
+        model.frame.mixing, model.first_scalars, model.param_values, clusters
+    )
+    hints = [*model.param_values, *numbers]
+    return tuple(changes_in_time(signature, hints, course.begin, course.alpha[-1]).tolist())
+
+
+def _names_and_numbers(value: Any, seen: set[int]) -> tuple[set[str], list[float]]:
+    """The attributes that a function and its helpers name, and the numbers that they hold."""
+    value = plain(value)
+    if isinstance(value, Real):
+        return set(), [float(value)] * math.isfinite(value)
+    names, parts = set[str](), []
+    if id(value) not in seen:
+        seen.add(id(value))
+        if isinstance(value, FunctionType):
+            parts = [value.__code__, *outside_values(value).values()]
+        elif isinstance(value, CodeType):
+            names, parts = set(value.co_names), list(value.co_consts)
+        elif isinstance(value, tuple | np.ndarray):
+            parts = list(value if isinstance(value, tuple) else value.flat[:100])
+    found = [_names_and_numbers(part, seen) for part in parts]
+    return names.union(*(own for own, _ in found)), [n for _, own in found for n in own]
 
 
 def _reads_noise(function: Any) -> bool:

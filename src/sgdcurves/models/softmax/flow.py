@@ -14,12 +14,15 @@ from sgdcurves.models.softmax import closure, equations
 from sgdcurves.models.softmax.boundary_layer import signal_fullness, slowest_mode
 from sgdcurves.models.softmax.closure_table import closure_table, rates_at
 from sgdcurves.models.softmax.equations import BIN_RATIO, LEAST_VARIANCE, MOST_BINS, Form, Modes
+from sgdcurves.models.softmax.fluctuations import fluctuations
 from sgdcurves.models.softmax.measure import has_raw_overlaps, raw_overlaps
 from sgdcurves.models.softmax.update import CRITERIA
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.theory import ode
+from sgdcurves.theory import finite_size, ode
+from sgdcurves.theory.finite_size import Gap, Relaxation
 from sgdcurves.theory.ode import limit_of
 from sgdcurves.theory.spectrum import bins_of
+from sgdcurves.theory.spread import spreads
 
 if TYPE_CHECKING:
     from sgdcurves.models.softmax.model import Softmax
@@ -31,9 +34,6 @@ _ROUGH_BINS = 6
 # Under the best schedules, a mode under half as stiff as the noise outlasts it. This has a margin.
 _SLOW_MODE = 0.56
 _COLDEST_HINGE = 1e-4
-# Adam's second moment scatters by the root of this before the theory gets a warning.
-# Up to here, runs lie within about 4% of its D and 10% of its Δ.
-_UNSTEADY = 0.1
 
 
 class SoftmaxFlow:
@@ -51,7 +51,7 @@ class SoftmaxFlow:
         assert sgd.limit is not None
         self.modes = equations.binned(model.variances) if modes is None else modes
         self._model, self._sgd, self._limit = model, sgd, limit_of(sgd, terms, began)
-        self._examples_kept, self._scratch = sgd.limit.memory, np.empty(24)
+        self._scratch = np.empty(24)
         labels = model.label_noise, model.temperature, model.label_smoothing
         self._table = closure_table(model.classes, *labels, CRITERIA.index(model.criterion))
         bins, common = self.modes.variances.size, model.criterion == "squared" or sgd.spherical
@@ -130,21 +130,29 @@ class SoftmaxFlow:
         # The hinge is 1 − g·t wherever it is not zero.
         return (model.classes - 1) * (diffusion / 2 - alignment * pull + stiffness * residual)
 
-    def cautions(self, alpha: Floats, states: Floats) -> tuple[str, ...]:
-        """Where Adam's memory holds too few examples with a gradient."""
-        if not self.form.adaptive:
-            return ()
-        live = self.form._replace(average=False)
-        residual = equations.order_parameters(self.modes, live, states)[1]
-        fullness = signal_fullness(residual) if self._model.criterion == "cross-entropy" else 1.0
-        kurtosis = np.maximum(fullness / np.exp(states[:, -1]), 1.0)
-        unsteady = np.flatnonzero(kurtosis > _UNSTEADY * self._examples_kept)
-        return tuple(
-            f"By alpha = {alpha[first]:.3g}, Adam's second moment rests on only a few examples "
-            "with a gradient: the theory may be off, so raise the second beta or the batch, or "
-            "check it with simulate."
-            for first in unsteady[:1]
+    def at_finite_dim(self, alpha: Floats, states: Floats) -> tuple[list[str], list[Gap]]:
+        """Cautions, and the times at which runs at the model's dim leave this path."""
+        live, sgd = self.form._replace(average=False), self._sgd
+        alignment, residual, _ = equations.order_parameters(self.modes, live, states)
+        points = zip(alignment, np.maximum(residual, LEAST_VARIANCE), strict=True)
+        stiffness = np.array([rates_at(self._table, *point, self._scratch)[1] for point in points])
+        (variances, weights), squares = self.modes, np.exp(states[:, -1:])
+        gains = variances * np.ones((len(states), 1))
+        if self.form.adaptive:
+            gains = gains / (np.sqrt(variances * sgd.gain * squares) + self.form.eps)
+        feedback = stiffness * weights.sum() / 2 * (not self.form.adaptive)
+        rates = (
+            stiffness * gains.max(axis=1),
+            stiffness * (gains @ weights) / weights.sum(),
+            feedback,
         )
+        gaps = finite_size.long_steps(Relaxation(alpha, *rates), sgd, self._model.dim)
+        if not self.form.adaptive:
+            return [], gaps
+        fullness = signal_fullness(residual) if self._model.criterion == "cross-entropy" else 1.0
+        kurtosis = np.maximum(fullness / squares[:, 0], 1.0)
+        cautions, rare = finite_size.rare_gradients(alpha, kurtosis, sgd, alpha[0])
+        return cautions, gaps + rare
 
 
 def refuse_without_flow(model: "Softmax", sgd: Optimizer) -> None:
@@ -175,7 +183,17 @@ def search_flow(model: "Softmax", sgd: Optimizer, rough: bool) -> SoftmaxFlow:
 
 def exact_curves(model: "Softmax", sgd: Optimizer, course: Course) -> Solution:
     flow = SoftmaxFlow(model, sgd, course.terms, course.began)
-    states, stopped_at = flow.follow(course)
+    begin, times = course.begin, course.alpha
+    if course.checked:
+        times = np.union1d(times, finite_size.looks(sgd, model.dim, begin, times[-1]))
+    states, stopped_at = flow.follow(course._replace(alpha=times))
+    times, cautions, gaps = times[: len(states)], list[str](), list[Gap]()
+    if course.checked:
+        later, start = times - begin >= sgd.batch / model.dim, flow.first_state(course.origin)
+        cautions, gaps = flow.at_finite_dim(
+            np.append(begin, times[later]), np.vstack([start, states[later]])
+        )
+    states = states[np.isin(times, course.alpha)]
     first, *points = (
         flow.variables(state, course.origin) for state in (flow.first_state(), *states)
     )
@@ -183,8 +201,13 @@ def exact_curves(model: "Softmax", sgd: Optimizer, course: Course) -> Solution:
     kept = {}
     if len(states) == course.alpha.size:
         kept = {"whole": states[-1], "weights": states[-1, : 1 + flow.form.bins + flow.form.noises]}
-    cautions = flow.cautions(course.alpha, states)
-    return Solution(curves, state=kept, stopped_at=stopped_at, cautions=cautions)
+    if course.spread:
+        found, why = spreads(
+            fluctuations(model, sgd, flow, course), sgd.schedule, begin, course.alpha
+        )
+        curves |= {name: curve[: len(states)] for name, curve in found.items()}
+        cautions += [why] * bool(why)
+    return Solution(curves, (), {}, kept, stopped_at, tuple(cautions), gaps=tuple(gaps))
 
 
 def state_from(model: "Softmax", modes: Modes, form: Form, origin: Origin) -> Floats:

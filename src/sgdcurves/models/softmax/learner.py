@@ -21,7 +21,17 @@ from sgdcurves.kernels.rule import BATCH_ROOM, Rule, Sampler, every_example, sho
 from sgdcurves.kernels.variates import Stream, numpy_generator
 from sgdcurves.kernels.vector_math import maximum
 from sgdcurves.kernels.vector_types import WIDTH
-from sgdcurves.models.base import Curves, Form, Learner, Placed, State, gaussian_start, orthonormal
+from sgdcurves.models.base import (
+    Curves,
+    Form,
+    Learner,
+    Measurement,
+    Placed,
+    State,
+    TrainingSet,
+    gaussian_start,
+    orthonormal,
+)
 from sgdcurves.models.softmax import sampler, wide
 from sgdcurves.models.softmax.boundary_layer import SOFTNESS, gap_density
 from sgdcurves.models.softmax.closure_table import lost_drive
@@ -145,6 +155,24 @@ class SoftmaxLearner(Learner):
 
     def measure_stack(self, seed: int, states: State, scalars: Floats) -> Curves:
         return self._measured(seed, states)
+
+    def on_training_set(
+        self, seed: int, rows: TrainingSet, t: Floats, scalars: Floats
+    ) -> Measurement:
+        model, is_label = (
+            self._model,
+            np.eye(self.teachers, dtype=bool)[rows.first_signal.argmax(1)],
+        )
+        target = (1 - model.label_smoothing) * is_label + model.label_smoothing / self.teachers
+        if model.criterion == "hinge":
+            losses = np.maximum(1 - t[is_label] + np.where(is_label, -np.inf, t).max(axis=1), 0)
+        elif model.criterion == "squared":
+            losses = np.square(t - target).sum(axis=1) / 2
+        else:
+            losses = special.logsumexp(t, axis=1) - (target * t).sum(axis=1)
+        is_top = t == t.max(axis=1, keepdims=True)  # a tie is a guess
+        right = is_top[is_label] / is_top.sum(axis=1)
+        return {"train_error": 1 - right.mean(), "train_loss": losses.mean()}
 
     def estimate(self, seed: int, states: State, variable: str, value: float) -> Floats:
         """Measure each state only as precisely as tells on which side of the value it lies."""

@@ -72,6 +72,7 @@ class Softmax(Model):
     history_variables = ("R", "S", "Q", "C")
     objectives = ("error", "loss")
     published_schedules = MappingProxyType({"paper's best": schedules.power(2, 200, 1)})
+    has_spread = True
     support = Support(dict.fromkeys(("simulate", "solve", "asymptote"), ALL_OPTIONS))
 
     def __post_init__(self) -> None:
@@ -132,7 +133,8 @@ class Softmax(Model):
     @classmethod
     def boundaries(cls, settings: Mapping[str, Any]) -> Boundaries:
         noisy = any(map(settings.get, ("label_noise", "teacher_temperature", "label_smoothing")))
-        variance = fmean(settings.get("spectrum") or [1.0])
+        spectrum = settings.get("spectrum") or [1.0]
+        variance = spectrum["mean"] if isinstance(spectrum, dict) else fmean(spectrum)
         return Boundaries(settings["classes"], "criterion" not in settings, noisy, variance)
 
     # Each question imports its own part, so that none waits for another's libraries.

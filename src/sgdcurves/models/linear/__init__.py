@@ -1,0 +1,1 @@
+"""Linear regression and random features: the spectral mechanism of scaling laws."""
