@@ -33,9 +33,10 @@ from sgdcurves.models.base import (
     TrainingSet,
 )
 from sgdcurves.models.late_rate import accumulated, decay_exponent, power_law
-from sgdcurves.models.overlap_solution import Theory, beginning, follow_model
+from sgdcurves.models.overlap_solution import beginning, follow_model
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory.overlap_flow import Averages, Point
+from sgdcurves.theory.overlap_path import Theory
 from sgdcurves.theory.sampled_moments import Examples, Signal
 
 

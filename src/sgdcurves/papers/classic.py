@@ -8,7 +8,16 @@ from scipy import special, stats
 
 import sgdcurves as sg
 from sgdcurves.arrays import Floats
-from sgdcurves.papers.recipe import PREFACTOR_TOLERANCE, Lab, Page, claim, follows, late, slopes
+from sgdcurves.papers.recipe import (
+    PREFACTOR_TOLERANCE,
+    Lab,
+    Page,
+    claim,
+    follows,
+    late,
+    limit,
+    slopes,
+)
 from sgdcurves.style import COLOURS, panels, set_logarithmic, set_title
 
 _DIRECTIONS = np.array([[1.0, 0], [-1, 0], [0, 1], [0, -1]])  # the first two have the label +1
@@ -53,7 +62,7 @@ def xor_mixture(lab: Lab) -> Page:
         "until": 500,
     }
     runs = lab.simulate({"runs": job | {"seeds": lab.size(32, 8)}})["runs"]
-    theory, source = sg.solve(**job), "Refinetti et al."
+    theory, source = limit(**job), "Refinetti et al."
     figure = sg.plot(runs, theory, quantities=["error", "M", "theta"])
     set_title(figure, "4 ReLU units, clusters at ±2 on two axes, dim = 400, lr from 0.3 to 0")
     side = special.ndtr(_DISTANCE / math.sqrt(2))
@@ -97,7 +106,7 @@ def both_layers(lab: Lab) -> Page:
     law = lr * noise * height**2 / (2 * math.sqrt(3) * math.pi * np.array(list(jobs)))
     data: dict[str, Any] = {}
     for (count, job), floor, colour in zip(jobs.items(), law, COLOURS, strict=False):
-        theory, name = sg.solve(job["model"], job["sgd"], job["until"]), f"students = {count}"
+        theory, name = limit(job["model"], job["sgd"], job["until"]), f"students = {count}"
         finals = late(runs[count].risk, 2).mean("alpha")
         ends.plot(count, finals.mean(), "o", color=colour)
         claims.append(follows(f"{name}: risk", source, runs[count].risk, theory.risk))

@@ -15,6 +15,7 @@ from sgdcurves.papers.recipe import (
     follows,
     late,
     law_claims,
+    limit,
     slopes,
 )
 from sgdcurves.style import panels, power_label, set_title
@@ -38,7 +39,7 @@ def four_exponents(lab: Lab) -> Page:
         name: {"model": MODEL, "sgd": sgd, "until": until, "seeds": 6}
         for name, (sgd, _) in optimisers.items()
     }
-    runs, theory = lab.simulate(jobs), {name: sg.solve(**job) for name, job in jobs.items()}
+    runs, theory = lab.simulate(jobs), {name: limit(**job) for name, job in jobs.items()}
     shown = [found[name].assign_attrs(label=name) for name in jobs for found in (runs, theory)]
     (figure, (ax,)), claims = panels(1), []
     figure.set_size_inches(6, 4.2)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 import sgdcurves as sg
 
@@ -19,6 +20,11 @@ Simulator = Callable[[Mapping[Any, Job]], dict[Any, xr.Dataset]]
 PREFACTOR_TOLERANCE, EXPONENT_TOLERANCE = 0.05, 0.03
 QUANTITIES = ("error", "loss", "alignment", "residual")
 LONGEST = 1e9  # the α past which no long run goes
+
+
+def limit(*question: Any, **keywords: Any) -> xr.Dataset:
+    """The ODE's curve, also where `solve` would withhold it: the claims judge it by the runs."""
+    return sg.solve(*question, **keywords, check=False)
 
 
 class Claim(NamedTuple):
@@ -95,7 +101,7 @@ class Lab:
 
         def predicted(name: str, end: float) -> tuple[xr.Dataset, xr.Dataset]:
             question = *settings[name], end
-            return self.once((name, end), lambda: (sg.asymptote(*question), sg.solve(*question)))
+            return self.once((name, end), lambda: (sg.asymptote(*question), limit(*question)))
 
         def needed(name: str) -> float:
             least = jobs[name]["until"]
@@ -161,7 +167,7 @@ def follows(
     return claim(f"{name} over the ODE's", source, 1, ratios, PREFACTOR_TOLERANCE)
 
 
-def slopes(x: Sequence[float] | xr.DataArray, y: Any) -> Any:
+def slopes(x: ArrayLike, y: Any) -> Any:
     """The slope of log y against log x, along the last axis of y."""
     logs = np.log(np.asarray(x, dtype=float))
     centred = logs - logs.mean()

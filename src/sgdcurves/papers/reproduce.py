@@ -18,7 +18,7 @@ from sgdcurves.atomic import write_atomically
 from sgdcurves.engines.cuda.backend import torch_device
 from sgdcurves.engines.threads import thread_count
 from sgdcurves.errors import InputError
-from sgdcurves.papers import classic, kuehn, ours, veiga
+from sgdcurves.papers import classic, kuehn, ours, scaling, veiga
 from sgdcurves.papers.recipe import Job, Lab, Page
 from sgdcurves.papers.report import Section, html_report
 from sgdcurves.papers.simulations import Simulations, forecast
@@ -44,6 +44,8 @@ RECIPES: dict[str, Callable[[Lab], Page]] = {
     "veiga-gaussian-start": veiga.gaussian_start,
     "classic-optimal-rule": classic.optimal_rule,
     "classic-exit-times": classic.exit_times,
+    "classic-hermite-escapes": scaling.hermite_escapes,
+    "classic-compute-optimal": scaling.compute_optimal,
     "classic-xor-mixture": classic.xor_mixture,
     "classic-both-layers": classic.both_layers,
     "ours-four-exponents": ours.four_exponents,

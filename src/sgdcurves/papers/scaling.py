@@ -1,6 +1,7 @@
 """Classic results on how learning scales: with compute, and with the first overlap."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sgdcurves.papers.recipe import (
     Lab,
     Page,
     claim,
+    limit,
     slopes,
 )
 from sgdcurves.style import COLOURS, panels, set_logarithmic, set_title
@@ -48,7 +50,7 @@ def _frontier(risks: xr.DataArray) -> tuple[Floats, Floats, Floats]:
     best = smooth.argmin(axis=0)
     inside = (best > 0) & (best < between.size - 1)
     least, sizes = np.exp(smooth.min(axis=0)), np.exp(between[best])
-    return risks.compute.values[inside], least[inside], sizes[inside]
+    return risks["compute"].values[inside], least[inside], sizes[inside]
 
 
 def compute_optimal(lab: Lab) -> Page:
@@ -59,7 +61,7 @@ def compute_optimal(lab: Lab) -> Page:
     (figure, axes), claims, data = panels(len(phases)), [], {}
     for ax, name in zip(axes, phases, strict=True):
         a, b, exponents = PHASES[name]
-        risks = _ladder(a, b, sizes, compute)
+        risks = lab.once(name, partial(_ladder, a, b, sizes, compute))
         budgets, least, best = _frontier(risks[:, fitted])
         found = -slopes(budgets, least), slopes(budgets, best)
         for what, law, own in zip(("loss", "size"), exponents(a, b), found, strict=True):
@@ -114,7 +116,7 @@ def hermite_escapes(lab: Lab) -> Page:
     source, data = "Ben Arous, Gheissari and Jagannath", {}
     for k, colour in zip(starts, COLOURS, strict=False):
         overlaps = np.union1d(np.geomspace(1e-3, 0.25, 9), starts[k])
-        theory = {m: _travelled(job := _escape(k, m), sg.solve(**job)) for m in overlaps.tolist()}
+        theory = {m: _travelled(job := _escape(k, m), limit(**job)) for m in overlaps.tolist()}
         ax.plot(overlaps, list(theory.values()), color=colour, linewidth=1.1, label=f"He{k}")
         small = overlaps[overlaps < 0.01]
         found = slopes(small, [theory[m] for m in small])

@@ -16,6 +16,7 @@ from sgdcurves.papers.recipe import (
     Page,
     claim,
     late,
+    limit,
     slopes,
 )
 from sgdcurves.style import COLOURS, panels, set_title
@@ -41,7 +42,7 @@ def _job(delta: float, dim: int, noise: float, time: float) -> dict[str, Any]:
 
 
 def _solved(job: dict[str, Any], **keywords: Any) -> xr.Dataset:
-    return sg.solve(job["model"], job["sgd"], at=job["at"], **keywords)
+    return limit(job["model"], job["sgd"], at=job["at"], **keywords)
 
 
 def _follows(name: str, source: str, runs: xr.Dataset, theory: xr.Dataset) -> Claim:
@@ -63,12 +64,12 @@ def diagram(lab: Lab) -> Page:
 def three_odes(lab: Lab) -> Page:
     """The three limiting ODEs, side by side."""
     model, sgd, source = _model(1000, 1e-3), sg.SGD(8), f"{PAPER}, Theorem B.1"
-    data = {terms: sg.solve(model, sgd, 1e4, terms=terms) for terms in ("learning", "all", "noise")}
+    data = {terms: limit(model, sgd, 1e4, terms=terms) for terms in ("learning", "all", "noise")}
     shown = [result.assign_attrs(label=f"{terms} terms") for terms, result in data.items()]
 
     def distance(rate: float, terms: str) -> float:
         question = model, sg.SGD(8 * rate), 5 / (rate if terms == "learning" else rate**2)
-        gap = (sg.solve(*question) - sg.solve(*question, terms=terms)).isel(alpha=-1)
+        gap = (limit(*question) - limit(*question, terms=terms)).isel(alpha=-1)
         return max(abs(gap.Q).max().item(), abs(gap.M).max().item())
 
     claims = []
@@ -135,7 +136,7 @@ def perfect_learning(lab: Lab) -> Page:
     def limit(delta: float, noise: float) -> xr.Dataset:
         """The transient alone, as far as these runs go."""
         time = round(runs[delta, noise][30].alpha[-1].item() / sg.phase(0, delta).alpha(30, 1), -2)
-        return lab.once(time, lambda: sg.solve(_model(1000, 0), sg.SGD(8), time, terms="learning"))
+        return lab.once(time, lambda: limit(_model(1000, 0), sg.SGD(8), time, terms="learning"))
 
     for delta, curves, scaling in zip(deltas, axes[::2], axes[1::2], strict=True):
         shown = [
@@ -214,9 +215,9 @@ def bad_learning(lab: Lab) -> Page:
     """Bad learning, at δ = −⅜."""
     region, dims, source = sg.phase(0, -3 / 8), (1000, 1500, 4000), f"{PAPER}, bad learning"
     jobs = {dim: _job(region.delta, dim, 1e-3, 1e4) for dim in dims}
-    runs, limit = lab.simulate(jobs), sg.solve(_model(1000, 1e-3), sg.SGD(8), 1e4, terms="noise")
-    shown = _labelled("noise terms", limit.sel(alpha=slice(1, None)))
-    claims, data = [], {"noise terms": limit}
+    runs, theory = lab.simulate(jobs), limit(_model(1000, 1e-3), sg.SGD(8), 1e4, terms="noise")
+    shown = _labelled("noise terms", theory.sel(alpha=slice(1, None)))
+    claims, data = [], {"noise terms": theory}
     for dim, job in jobs.items():
         theory = _solved(job)
         shown[:0] = _labelled(f"dim = {dim}", *map(region.in_natural_time, (runs[dim], theory)))
@@ -264,7 +265,7 @@ def gaussian_start(lab: Lab) -> Page:
         }
         for dim in dims
     }
-    runs, theory = lab.simulate(jobs), {dim: sg.solve(**job) for dim, job in jobs.items()}
+    runs, theory = lab.simulate(jobs), {dim: limit(**job) for dim, job in jobs.items()}
     figure = sg.plot(*runs.values(), *theory.values())
     set_title(figure, "8 students, 4 teachers, noise 0.001, lr = 8, seed 0")
 

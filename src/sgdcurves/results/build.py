@@ -94,7 +94,7 @@ def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
             "kind": "series",
             "size": values.size,
             "mean": math.fsum(values) / values.size,
-            "sha256": hashlib.sha256(values.astype("<f8")).hexdigest(),
+            "sha256": hashlib.sha256(values.astype("<f8").data).hexdigest(),
         }
         for name, values in _long_series(settings).items()
     }

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from sgdcurves.arrays import Floats
 from sgdcurves.schedules import Schedule
-from sgdcurves.theory import ode
-from sgdcurves.theory.overlap_flow import Moments, OverlapFlow
+from sgdcurves.theory import ode, overlap_checks
+from sgdcurves.theory.overlap_flow import Modes, Moments, OverlapFlow, Point
 from sgdcurves.theory.rosenbrock import Rosenbrock
 from sgdcurves.theory.sampled_moments import Quadrature, SampledMoments, Signal
 
@@ -32,6 +32,31 @@ class Effort(NamedTuple):
     points: int
     scramble: int
     rtol: float  # for sampled averages
+
+
+MAIN, _ROUGH = Effort(2**15, 0, 4e-4), Effort(2**13, 4, 2e-3)
+
+
+class Beginning(NamedTuple):
+    parts: dict[str, Floats]  # without `squares`, if they are to start at their present values
+    modes: Modes
+
+    @property
+    def is_isotropic(self) -> bool:
+        return self.modes.variances.tolist() == [1.0]
+
+
+class Theory(NamedTuple):
+    """What a model gives to be solved."""
+
+    start: Beginning
+    signal: Signal
+    exact: Moments | None  # without them, the signal's averages are sampled
+    observe: Callable[[Point], dict[str, Floats]]  # for a stack
+    dim: int
+    scalar_rate: float = 1.0
+    is_given: bool = False  # whether the user chose the start, which may then be a special one
+    is_random: bool = False  # whether the start is a draw of standard normal weights
 
 
 class _TiesBrokenError(Exception):
@@ -59,6 +84,12 @@ class Tracer(NamedTuple):
         parts = self.flow.parts(first)
         values = np.append(parts["m"][0], parts["v"][0][np.triu_indices(parts["v"].shape[1])])
         return bool(_gaps(values).min() < _NEAR_TIE)
+
+    def nudged(self, first: Floats, times: Floats, size: float) -> Point:
+        """The path from a start that is moved by this share of its lengths."""
+        flow = self.flow
+        start = flow.packed(overlap_checks.nudged(flow.parts(first), size))
+        return flow.point(flow.parts(self.follow(start, times, _ROUGH).states))
 
     @ode.quietly()
     def follow(

@@ -108,7 +108,7 @@ class Quadrature(PointMoments):
         weights = (weights / weights.sum())[places].prod(axis=1)
         x, weights = nodes[places[weights > 1e-40]], weights[weights > 1e-40]
         means = np.pad(signal.means, [(0, 0), (0, fields - self._teachers)])
-        clusters = np.repeat(np.arange(len(means)), len(x))
+        clusters = np.repeat(np.arange(len(means), dtype=float), len(x))
         self._place(
             np.vstack(x + means[:, None]), np.outer(signal.shares, weights).ravel(), clusters
         )

@@ -57,7 +57,7 @@ def spreads(
 ) -> tuple[Curves, str]:
     """Each variable's standard deviation at `alpha`; and why some are NaN, if they are."""
     times, states, scales = _nodes(flow, schedule, begin, alpha)
-    covariance, found, failed = flow.first, [], math.inf
+    covariance, found, failed = flow.first, list[Curves](), math.inf
     rate, earlier = math.nan, None
     for i, (time, state) in enumerate(zip(times, states, strict=True)):
         if i:

@@ -35,8 +35,8 @@ def changes_in_time(
     if not differences.any():
         return np.zeros(0)
     slopes = np.pad(differences / np.diff(times), 1, mode="reflect")
-    jumps = slopes[1:-1] > _JUMP * np.minimum(slopes[:-2], slopes[2:])
-    jumps = np.flatnonzero(jumps & (differences > 1e-9 * np.abs(values).max()))
+    is_steep = slopes[1:-1] > _JUMP * np.minimum(slopes[:-2], slopes[2:])
+    jumps = np.flatnonzero(is_steep & (differences > 1e-9 * np.abs(values).max()))
     varied = np.flatnonzero(np.diff(differences.cumsum() // (_SHARE * np.ptp(values)), prepend=0))
     if (count := np.union1d(jumps, varied).size) > MAX_CHANGES:
         raise UnsupportedError(

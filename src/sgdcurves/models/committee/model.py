@@ -43,7 +43,6 @@ from sgdcurves.models.late_rate import decay_exponent
 from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
 from sgdcurves.models.overlap_solution import (
     Placement,
-    Theory,
     follow_model,
     is_given,
     is_random,
@@ -52,6 +51,7 @@ from sgdcurves.models.overlap_solution import (
 from sgdcurves.models.overlaps import layout_settings
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory.overlap_flow import Averages, Point
+from sgdcurves.theory.overlap_path import Theory
 from sgdcurves.theory.sampled_moments import Examples, Signal
 
 # The most fields, students and teachers together, whose ODE is solved. The noise term costs their

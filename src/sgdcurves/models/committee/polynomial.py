@@ -47,8 +47,8 @@ class Series:
     def of(name: str, series: Any) -> "Series":
         plain = (
             isinstance(series, HermiteE)
-            and series.has_samedomain(HermiteE(1))
-            and series.has_samewindow(HermiteE(1))
+            and series.has_samedomain(HermiteE([1]))
+            and series.has_samewindow(HermiteE([1]))
         )
         given = checks.signed_numbers(
             name, (series if plain else series.convert(kind=HermiteE)).coef
@@ -67,7 +67,7 @@ class Series:
     @cached_property
     def powers(self) -> Floats:
         """The coefficients of 1, x, x², ..."""
-        return hermite_e.herme2poly(self.hermite)
+        return hermite_e.herme2poly(self.hermite).astype(float)
 
     def on_arrays(self, x: Any) -> tuple[Any, Any]:
         """σ and σ', on arrays or tensors."""

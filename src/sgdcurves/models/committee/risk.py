@@ -64,8 +64,10 @@ def _with_a_series(first: Layer, second: Layer, shared: Floats) -> Any:
     """The mean product of two layers' outputs, or zero if neither is a polynomial."""
     if not (terms := series_terms(first[0], second[0])):
         return 0.0
-    means = (v[..., None] * means_of(f, variances, terms) for f, variances, v in (first, second))
-    return pair_average(*means, shared, terms).sum(axis=(-2, -1))
+    one, other = (
+        v[..., None] * means_of(f, variances, terms) for f, variances, v in (first, second)
+    )
+    return pair_average(one, other, shared, terms).sum(axis=(-2, -1))
 
 
 def _address(activation: Any) -> int:

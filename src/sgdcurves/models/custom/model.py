@@ -37,10 +37,11 @@ from sgdcurves.models.base import (
 from sgdcurves.models.custom.compiled import CompiledSignal, Shape, Situation, compiled_signal
 from sgdcurves.models.inputs.base import Clusters, Inputs
 from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
-from sgdcurves.models.overlap_solution import Theory, follow_model, is_given, is_random, placement
+from sgdcurves.models.overlap_solution import follow_model, is_given, is_random, placement
 from sgdcurves.models.overlaps import layout_settings
 from sgdcurves.optimizer import Optimizer
 from sgdcurves.theory.overlap_flow import Point
+from sgdcurves.theory.overlap_path import Theory
 from sgdcurves.theory.sampled_moments import Examples, Signal
 from sgdcurves.theory.time_dependence import changes_in_time
 

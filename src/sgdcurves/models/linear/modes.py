@@ -42,12 +42,15 @@ def grouped(spectrum: Floats, teacher: Floats) -> Modes:
     spectrum, signals = spectrum[live], (spectrum * teacher**2)[live]
     values, groups = np.unique(spectrum, return_inverse=True)
     if values.size <= _MOST_EXACT:
-        return Modes(values, np.bincount(groups).astype(float), np.bincount(groups, signals))
+        return Modes(
+            values, np.bincount(groups).astype(float), np.bincount(groups, signals).astype(float)
+        )
     least, most = values[0], values[-1]
     depth = np.log((spectrum - least + _EDGE * least) / (most - spectrum + _EDGE * most))
     bins = np.unique(depth // _BIN_WIDTH, return_inverse=True)[1]
     first, second, signal, weighted = (
-        np.bincount(bins, part) for part in (spectrum, spectrum**2, signals, signals * spectrum)
+        np.bincount(bins, part).astype(float)
+        for part in (spectrum, spectrum**2, signals, signals * spectrum)
     )
     taught = signal > 0
     return _joined(
@@ -105,7 +108,7 @@ def _ridge(modes: Modes, features: int) -> float:
         return 0.0
 
     def excess(log_ridge: float) -> float:
-        return counts @ (variances / (variances + math.exp(log_ridge))) - features
+        return float(counts @ (variances / (variances + math.exp(log_ridge)))) - features
 
     ends = math.log(variances.min()) - 40, math.log(counts @ variances / features) + 1
     return math.exp(optimize.brentq(excess, *ends))
