@@ -108,6 +108,11 @@ def _travelled(job: dict[str, Any], result: xr.Dataset) -> Floats:
     return pace * result.stopped_at.fillna(np.inf).values
 
 
+def _solved_escape(degree: int, overlap: float) -> Floats:
+    job = _escape(degree, overlap)
+    return _travelled(job, limit(**job))
+
+
 def hermite_escapes(lab: Lab) -> Page:
     """The time to escape from an overlap m, for the activations He3 and He4 on the sphere."""
     starts = {3: lab.size([0.04, 0.08, 0.16], [0.16]), 4: lab.size([0.12, 0.16, 0.2], [0.2])}
@@ -115,8 +120,8 @@ def hermite_escapes(lab: Lab) -> Page:
     runs, (figure, (ax,)), claims = lab.simulate(jobs), panels(1), []
     source, data = "Ben Arous, Gheissari and Jagannath", {}
     for k, colour in zip(starts, COLOURS, strict=False):
-        overlaps = np.union1d(np.geomspace(1e-3, 0.25, 9), starts[k])
-        theory = {m: _travelled(job := _escape(k, m), limit(**job)) for m in overlaps.tolist()}
+        overlaps = np.union1d(np.geomspace(1e-3, 0.25, 6), starts[k])
+        theory = {m: _solved_escape(k, m) for m in overlaps.tolist()}
         ax.plot(overlaps, list(theory.values()), color=colour, linewidth=1.1, label=f"He{k}")
         small = overlaps[overlaps < 0.01]
         found = slopes(small, [theory[m] for m in small])

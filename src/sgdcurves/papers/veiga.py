@@ -215,9 +215,9 @@ def bad_learning(lab: Lab) -> Page:
     """Bad learning, at δ = −⅜."""
     region, dims, source = sg.phase(0, -3 / 8), (1000, 1500, 4000), f"{PAPER}, bad learning"
     jobs = {dim: _job(region.delta, dim, 1e-3, 1e4) for dim in dims}
-    runs, theory = lab.simulate(jobs), limit(_model(1000, 1e-3), sg.SGD(8), 1e4, terms="noise")
-    shown = _labelled("noise terms", theory.sel(alpha=slice(1, None)))
-    claims, data = [], {"noise terms": theory}
+    runs, noise = lab.simulate(jobs), limit(_model(1000, 1e-3), sg.SGD(8), 1e4, terms="noise")
+    shown = _labelled("noise terms", noise.sel(alpha=slice(1, None)))
+    claims, data = [], {"noise terms": noise}
     for dim, job in jobs.items():
         theory = _solved(job)
         shown[:0] = _labelled(f"dim = {dim}", *map(region.in_natural_time, (runs[dim], theory)))

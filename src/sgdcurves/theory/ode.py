@@ -79,13 +79,9 @@ def follow(
         last = math.log1p((min(piece.end, alpha[-1]) - piece.start) / unit)
         times = np.log1p(np.maximum(alpha[alpha <= piece.end] - piece.start, 0.0) / unit)
         slope = _on_log_time(flow, piece, unit)
-        new = late = partial(method or integrate.RK45, slope)
-        if stiff and not method:
-            # LSODA begins with explicit steps, which blow up where the flow is already very stiff.
-            jacobian = partial(_jacobian, slope, atol / rtol)
-            new, late = (
-                partial(one, slope, jac=jacobian) for one in (integrate.LSODA, integrate.BDF)
-            )
+        jacobian = partial(_jacobian, slope, atol / rtol)
+        implicit = partial(integrate.LSODA, slope, jac=jacobian)
+        new = implicit if stiff and not method else partial(method or integrate.RK45, slope)
         solver = new(0.0, state, last, rtol=rtol, atol=slack * atol, first_step=first_step)
         watch = _Watch()
         while True:
@@ -110,11 +106,15 @@ def follow(
             # Implicit steps grow with the time; explicit ones stay about as long.
             share = solver.t / last if stiff else math.expm1(solver.t) / math.expm1(last)
             watch.step(share, size, reached)
-            if rounding and rounding * schedule.integral(reached) > slack * np.min(atol):
-                slack *= 10
-                solver = late(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
-            elif watch.is_stuck(solver):
-                solver = new(solver.t, solver.y, last, rtol=rtol, atol=slack * atol)
+            is_loose = rounding and rounding * schedule.integral(reached) > slack * np.min(atol)
+            if is_loose or watch.is_stuck(solver):
+                slack, step = slack * (10 if is_loose else 1), None
+                if new is implicit:  # LSODA begins explicitly, and a long step would blow up
+                    stiffness = np.abs(jacobian(solver.t, solver.y)).sum(axis=1).max()
+                    step = min(max(1 / (1 + stiffness), 1e-14 * last), last - solver.t)
+                solver = new(
+                    solver.t, solver.y, last, rtol=rtol, atol=slack * atol, first_step=step
+                )
             report((done + share) / len(needed))
         state = solver.y
     return Path(states)

@@ -11,6 +11,7 @@ from sgdcurves.theory.overlap_flow import Parts, Point
 
 _PARTED = 0.2  # a gap in the overlaps, as a share of the students' lengths
 _LOST_IN_ROUNDING = 1e-13  # a value, as a share of its curve's largest
+_ROUNDING = 1e-15  # and the error of a difference of such numbers
 _POOR, _WORTHLESS = 0.1, 0.5  # relative errors, for a caution and for NaN
 
 
@@ -56,7 +57,7 @@ def relative_errors(curve: Floats, rivals: list[Floats]) -> Floats:
         count = min(len(rival), len(curve))
         gaps = np.abs(rival[:count].reshape(count, -1) - curve[:count]).max(axis=1)
         worst[:count] = np.fmax(worst[:count], gaps / sizes[:count])
-    return 2 * worst
+    return 2 * worst + _ROUNDING * sizes.max() / sizes
 
 
 def trusted(name: str, curve: Floats, errors: Floats) -> tuple[Floats, float, list[str]]:
