@@ -133,7 +133,7 @@ def perfect_learning(lab: Lab) -> Page:
     runs, (figure, axes), claims = _series(lab), panels(4), []
     deltas, noises = (1 / 2, 1 / 4), sorted({noise for _, noise in runs})
 
-    def limit(delta: float, noise: float) -> xr.Dataset:
+    def learning_terms(delta: float, noise: float) -> xr.Dataset:
         """The transient alone, as far as these runs go."""
         time = round(runs[delta, noise][30].alpha[-1].item() / sg.phase(0, delta).alpha(30, 1), -2)
         return lab.once(time, lambda: limit(_model(1000, 0), sg.SGD(8), time, terms="learning"))
@@ -145,7 +145,7 @@ def perfect_learning(lab: Lab) -> Page:
         ]
         sg.plot(
             *shown,
-            *_labelled("learning terms", limit(delta, 1e-3).sel(alpha=slice(1, None))),
+            *_labelled("learning terms", learning_terms(delta, 1e-3).sel(alpha=slice(1, None))),
             quantities="risk",
             axes=curves,
         )
@@ -162,7 +162,9 @@ def perfect_learning(lab: Lab) -> Page:
                 label=f"noise {noise:g}: slope {found.mean():.2f}",
             )
             # The law is for the plateau, so it needs the transient to have died away.
-            settled = late(limit(delta, noise).risk, 2).mean() < 0.02 * finals.mean(axis=0).min()
+            settled = (
+                late(learning_terms(delta, noise).risk, 2).mean() < 0.02 * finals.mean(axis=0).min()
+            )
             name = f"delta {delta}, noise {noise}: exponent of the final risk in dim"
             claims.append(
                 claim(
