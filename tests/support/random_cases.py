@@ -81,9 +81,9 @@ def _small_overlap(degree, overlap, pace):
     """The times span the escape. The overlap may be far above the runs' noise, or lost in it."""
     lr, start = pace * overlap ** (degree - 2) / 10, sg.Overlaps([[1.0]], [[overlap]])
     escape = 3 / lr if degree == 2 else 1 / (3 * lr * overlap)
-    dim = int(np.clip(3e6 / escape, DIM, 1e6))
+    dim = int(np.clip(2e5 / escape, DIM, 1e6))
     model = sg.Custom(hermite_rule, 1, 1, dim, init=start, params={"degree": degree})
-    return model, sg.SGD(lr, spherical=True), tuple(np.array([0.1, 0.5, 2]) * min(escape, 1e5))
+    return model, sg.SGD(lr, spherical=True), tuple(np.array([0.1, 0.5, 2]) * min(escape, 2e3))
 
 
 def verdict(model, sgd, times=TIMES):
