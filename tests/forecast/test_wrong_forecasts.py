@@ -135,3 +135,9 @@ def test_a_loss_that_drops_at_each_epoch_is_refused_or_covered(cut):
     with pytest.raises(sg.InputError, match=r"does not fit.*drops at each epoch"):
         sg.fit(seen)
     assert covers(sg.fit(seen.drop(columns="lr"), 3000), loss[-1])
+
+
+def test_an_error_that_is_all_noise_may_fall_far_in_the_last_steps_of_a_decay():
+    rate = sg.schedules.cosine(4, until=1e4)
+    run = sg.solve(sg.Softmax(3, 100), sg.SGD(rate), at=np.linspace(100, 1e4, 100))
+    assert covers(sg.fit(run.error[:50], schedule=rate), run.error[-1])

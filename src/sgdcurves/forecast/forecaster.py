@@ -212,7 +212,8 @@ class Forecaster:
 
     def along(self, rates: Rates, step: Floats, like: Run | None = None) -> xr.Dataset:
         """`forecast`, its 90% interval, its three parts and the rate, on rising steps."""
-        found = self.posterior.parts(self.trajectory(rates, step, like))
+        whole = self.trajectory(rates, step, like)
+        found = self.posterior.parts(whole)
         some = np.unique(np.linspace(0, step.size - 1, _MOST_INTERVALS).round().astype(int))
         uncertainty = self.posterior.uncertainty(self.trajectory(rates, step[some], like))
         widening = np.clip(self.backtest[1] / _SURPRISE, 1, _MOST_WIDENING)
@@ -225,9 +226,12 @@ class Forecaster:
         half = NORMAL_95 * np.interp(step, step[some], uncertainty)
         width, as_logged = np.exp(np.minimum(half, 50)), self.own.as_logged
         floor, without_noise, value = as_logged(np.cumsum(found, axis=0))
+        low = found.total / width
+        if self.is_error:
+            low = np.minimum(low, self.posterior.if_all_is_noise(whole))
         columns = {
             "forecast": value,
-            "low": np.minimum(as_logged(found.total / width), value / width),
+            "low": np.minimum(as_logged(low), value / width),
             "high": as_logged(found.total * width),
             "lr": rates(step),
             "floor": floor,

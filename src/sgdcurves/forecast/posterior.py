@@ -48,6 +48,12 @@ _EXTRAPOLATION = 0.12, 0.15, 0.1
 # Noise that stays until the rate is lower than any yet logged looks just like floor. This is the
 # standard deviation of such noise, as a share of the value, for each unit of Δ that is left.
 _HIDDEN_NOISE = 0.025
+_FAST = {
+    "log_relaxation": math.log(2000),
+    "r": 1 / 3,
+    "s": 0.0,
+    "m": 1.0,
+}  # as in a long softmax run
 
 
 class Bins(NamedTuple):
@@ -182,6 +188,24 @@ class Posterior:
         hidden = _HIDDEN_NOISE * np.maximum(self.least_noise - at.noise, 0)
         misfit = self.misfit * (1 + _EARLY / np.maximum(at.summed, _EARLY / 10))
         return np.sqrt(variance + beyond**2 + hidden**2 + misfit**2 + self.scatter**2)
+
+    def if_all_is_noise(self, run: Trajectory) -> Floats:
+        """The low end for an error, where Δ falls below all that was seen; infinite elsewhere.
+
+        All of an error above its floor may be noise that relaxes fast (Eq. 20). A rate that has
+        fallen only slowly cannot rule that out, and its last steps then divide the error.
+        """
+        at, fast = (
+            state(law, run, self.earliest) for law in (self.law, self.law._replace(**_FAST))
+        )
+        held = parts(self.law, at._replace(noise=np.maximum(at.noise, self.least_noise)), True)
+        least = max(self.least_noise, SMALLEST)
+        left = np.sqrt(np.minimum(fast.noise / least ** (1 / self.law.m), 1))
+        lowest = self.units.value * (held.floor + (held.progress + held.noise) * left)
+        unseen = np.maximum(1 - at.noise / least, 0)
+        has_fallen = np.maximum.accumulate(run.rate)[run.wanted] > run.rate[run.wanted]
+        between = lowest**unseen * self.parts(run).total ** (1 - unseen)
+        return np.where(has_fallen & (unseen > 0), between, np.inf)
 
     def joint_draws(self, runs: Sequence[Trajectory], count: int) -> Floats:
         """Draws of the log of each run's last value, in columns, with the errors they share."""
