@@ -71,6 +71,8 @@ nav:
       - Embedding: embedding.md
   - Your logs:
       - Forecasting: forecasting.md
+      - Ranking a sweep: ranking.md
+      - Larger models: ladders.md
       - Reading logs: logs.md
   - Theory:
       - Trusting the ODE: solving.md
