@@ -225,3 +225,19 @@ def test_bad_input(build, cause):
 def test_phases(kappa, delta, name, time, terms):
     point = sg.phase(kappa, delta)
     assert (point.name, point.time_exponent, point.terms) == (name, time, terms)
+
+
+@pytest.mark.parametrize("engine", ["overlaps", "weights"])
+@pytest.mark.parametrize(("students", "teachers", "pace"), [(2, 2, 0), (3, 1, 0.5)])
+def test_single_precision_needs_noise_and_gives_the_same_run(engine, students, teachers, pace):
+    def miss(noise):
+        layers = {"second_layer": np.linspace(-1, 2, students), "second_layer_lr": pace}
+        model = sg.Committee(students, teachers, 20, noise, teacher_second_layer=0.7, **layers)
+        single, double = (
+            sg.simulate(model, sg.SGD(0.5), at=[20], seeds=2, engine=engine, skip=skip).Q
+            for skip in (True, False)
+        )
+        return abs(single - double).max()
+
+    assert 0 < miss(0.01) < 1e-5
+    assert miss(1e-8) == 0

@@ -38,6 +38,7 @@ from sgdcurves.models.committee.risk import (
     risks,
     series_moments,
 )
+from sgdcurves.models.committee.rounded import LEAST_NOISE, rounded_erf
 from sgdcurves.models.committee.update import activation_settings, own_activation, squared_loss
 from sgdcurves.models.late_rate import decay_exponent
 from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
@@ -172,7 +173,7 @@ class Committee(OverlapModel):
         return {"kind": self.kind, **layout_settings(self), **own}
 
     def learner(self, sgd: Optimizer, skip: bool) -> Learner:
-        return CommitteeLearner(self, sgd)
+        return CommitteeLearner(self, sgd, skip)
 
     def solve(self, sgd: Optimizer, course: Course) -> Solution:
         return exact_curves(self, sgd, course)
@@ -195,9 +196,9 @@ def _layer(name: str, given: Any, units: int) -> float | tuple[float, ...] | Non
 
 
 class CommitteeLearner(OverlapLearner):
-    def __init__(self, model: Committee, sgd: Optimizer) -> None:
+    def __init__(self, model: Committee, sgd: Optimizer, skip: bool) -> None:
         super().__init__(model, sgd)
-        self._model = model
+        self._model, self.may_round = model, skip
         if model.second_layer_lr:
             self.scalars = model.first_v
         own = [compiled_activation(one) for one in model.activations if callable(one)]
@@ -209,6 +210,12 @@ class CommitteeLearner(OverlapLearner):
         model = self._model
         mixed = model.teacher_overlap is not None or model.spectrum is not None
         header = math.sqrt(model.noise_variance), self.scalars.size, mixed
+        layers = np.concatenate([model.first_v, model.teacher_v])
+        is_erf = all(isinstance(one, str) and one == "erf" for one in model.activations)
+        is_noisy = header[0] > LEAST_NOISE * math.hypot(*layers)
+        if self.may_round and is_erf and is_noisy and not mixed:
+            settings, rate = np.append(header[:2], layers), model.second_layer_lr
+            return Rule(rounded_erf, every_example(), settings, noisy=True, scalar_rate=rate)
         mixing = self.mixing(seed).ravel() if mixed else np.zeros(0)
         return Rule(
             self._own.address if self._own else squared_loss,
@@ -217,8 +224,7 @@ class CommitteeLearner(OverlapLearner):
                 [
                     header,
                     *map(activation_settings, model.activations),
-                    model.first_v,
-                    model.teacher_v,
+                    layers,
                     mixing,
                 ]
             ),

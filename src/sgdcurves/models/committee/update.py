@@ -89,8 +89,9 @@ def built_in(settings: Pointer, at: int, x: Lanes) -> tuple[Lanes, Lanes]:
         return value, 1.0 - value * value
     if kind == _POLYNOMIAL:
         value = slope = spread(0.0)
-        for k in range(int(settings[at + 1]), -1, -1):
-            value, slope = value * x + settings[at + 2 + k], slope * x + value
+        for k in range(MAX_DEGREE, -1, -1):  # a fixed count keeps a GPU's state in its registers
+            if k <= settings[at + 1]:
+                value, slope = value * x + settings[at + 2 + k], slope * x + value
         return value, slope
     return x, spread(1.0)
 
