@@ -3,8 +3,8 @@
     python benchmarks/text_readers.py [--megabytes 50] [--against OTHER_CHECKOUT/src]
 
 Each reading runs in a fresh process, and the least CPU time of two counts. A printed log is
-compared with `pandas.read_csv` on a table of as many bytes, and a table with another version of
-sgdcurves. Each is read at a tenth of the size too, so that a ratio near 10 is linear.
+compared with `pandas.read_csv` on a table of as many bytes, in turns, and a table with another
+version of sgdcurves. Each is read at a tenth of the size too, so that a ratio near 10 is linear.
 """
 
 import argparse
@@ -120,12 +120,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "text")
         _, start, line = TABLES["log, 4 columns"]
-        pandas, _ = measure("pd.read_csv(path)", write(path, line, sizes[1], start))
-        print(f"pandas.read_csv takes {pandas:.2f} s on {sizes[1]:g} MB")
+        table = write(Path(folder, "table"), line, sizes[1], start)
         print("text             CPU s  / a tenth  / pandas  heap MB at a tenth, and at all")
         for name in settings.only:
             call, start, line = TABLES.get(name) or (LOG, "", (PRINTED | NO_METRIC)[name])
-            ours, theirs = [], []
+            ours, theirs, (pandas, _) = [], [], measure("pd.read_csv(path)", table)
             for size in sizes:
                 ours.append(
                     measure(call, write(path, line, size, start), refused=name in NO_METRIC)

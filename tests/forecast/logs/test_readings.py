@@ -161,6 +161,29 @@ def test_steps_that_begin_again_are_a_stage_only_if_the_loss_goes_on(read):
     assert read(text, step="row").size == 29
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        each("epoch {s} loss {v}\nsaving, with loss {v:.2f}"),
+        each("Epoch {s} loss {v}\nbest epoch {s} loss {w}"),
+        each("step {s} loss {v}") + each("step {s} loss {v}", STEPS[10:11]),
+        each("step {s} loss {w}", STEPS[:9]) + each("step {s} loss {v} norm 1"),
+        each("step {s} loss 0\nstep {s} loss nan\nstep {s} loss {v}"),
+        each("\r 5%|█ | {s}/400 [00:01, loss={w}]\r 5%|█ | {s}/400 [00:01, loss={v}]"),
+        each("{{'step': {s}, 'loss': {v}, 'train_runtime': {s}.5}}"),
+        each("epoch {s} train error 3\nTest [9/9] loss {w} ({v})"),
+    ],
+    ids=["rounded", "best", "recalled", "edited", "ranks", "bar", "run time", "running mean"],
+)
+def test_echoes_of_a_curve_do_not_replace_it(read, text):
+    assert points(quietly(read, text)) == CURVE
+
+
+def test_folds_are_stages(read):
+    text = each("fold 1 epoch {s} loss {v}") + each("fold 2 epoch {s} loss {w}")
+    assert points(read(text, "loss#1")) == CURVE
+
+
 def test_a_finished_run_is_not_undone_by_one_of_another_length(read):
     text = each("step {s}/400 loss {v}") + each("step {s}/100 loss 9.{e}", STEPS[:5])
     assert points(read(text, "loss#1")) == CURVE
@@ -196,6 +219,8 @@ def test_a_rounded_epoch_with_no_bar_keeps_every_value(read):
 def test_a_count_is_preferred_to_a_fraction_of_an_epoch(read, name):
     records = ({"tokens": 9 * s, "epoch": s / 300, name: s, "loss": loss(s)} for s in STEPS)
     assert points(read(lines(*records))) == CURVE
+    records = ({"epoch": s / 20, "right": 9 * s + s % 7, "loss": 1} for s in range(3, 99))
+    assert read(lines(*records)).step_name == "epoch"
     records = ({"epoch": s / 300, name: f"{s}/900", "loss": loss(s)} for s in STEPS)
     assert points(read(lines(*records))) == CURVE
 

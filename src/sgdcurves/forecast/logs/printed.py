@@ -133,7 +133,9 @@ def _found(path: Path, log: Log) -> _Found:
 
 
 def _counts_alone(kind: int, name: str) -> bool:
-    return kind == VALUE and (name == "train_runtime" or is_rate(INITIAL.sub("", name)))
+    return kind == VALUE and (
+        name in ("train_runtime", "train_samples_per_second") or is_rate(INITIAL.sub("", name))
+    )
 
 
 def _numbers_of(blocks: list[Numbers], code: int) -> tuple[Array, bytes]:

@@ -62,7 +62,7 @@ def readings_of(path: Path, source: Source, step: str | None, notes: list[str]) 
 
 
 def chosen(path: Path, name: str, log: Log, readings: list[Reading], notes: list[str]) -> Reading:
-    """The one that the name means: by far the fullest, or the one with no further words."""
+    """The one that the name means: by far the fullest, or with fewer words or more digits."""
     if len(readings) == 1:
         return readings[0]
     told = [
@@ -71,13 +71,14 @@ def chosen(path: Path, name: str, log: Log, readings: list[Reading], notes: list
         for number, own in enumerate(readings, 1)
     ]
     staged = any(own.stage != slice(None) for own in readings)
-    words = [set(_words(log, own.values.index).split()) for own in readings]
-    names = {word for column in filter(is_measure, log.columns) for word in column.split()}
+    words = [set(_words(log, own.values.index).lower().split()) for own in readings]
+    names = {word for column in filter(is_measure, log.columns) for word in column.lower().split()}
 
     def outranks(i: int, j: int) -> bool:
         ratio = readings[i].values.size / readings[j].values.size
         plainer = words[i] < words[j] and names.isdisjoint(words[j] - words[i])
-        return ratio > 1.5 or (plainer and ratio >= 1 / 1.5)
+        rounded = (readings[j].values.isin(readings[i].values.round(d)).all() for d in range(1, 7))
+        return ratio > 1.5 or (ratio >= 1 / 1.5 and (plainer or any(rounded)))
 
     for i, own in enumerate([] if staged else readings):
         others = [j for j in range(len(readings)) if j != i]
@@ -143,7 +144,7 @@ def _without_placeholders(source: Source, rows: pd.DataFrame) -> pd.DataFrame:
         f"At each step, {source.column} is also given as {rows['value'][same].iloc[0]:g}, as by a "
         f"rank that has none. Those {same.sum():,} values are left out."
     )
-    return rows[~same]
+    return _without_placeholders(source, rows[~same])
 
 
 def _keys(source: Source, clock: Clock, rows: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
@@ -200,16 +201,20 @@ def _is_next_stage(source: Source, old: pd.DataFrame, new: pd.DataFrame) -> bool
         return False
     if new["step"].iloc[0] > np.unique(old["step"])[:2].max():  # resumed from a checkpoint
         return False
-    if _words(source.log, old.index) != _words(source.log, new.index):
-        return True
-    for name in set(named(source.log, *COUNTERS)) & source.log.totals.keys():
-        total, then = source.log.totals[name]().reindex([old.index[-1], new.index[0]])
+    log, seam = source.log, [old.index[-1], new.index[0]]
+    for name in named(log, "fold", "trial", "stage", "task"):
+        if log.sound(name).reindex(seam, method="ffill").nunique() > 1:
+            return True
+    for name in set(named(log, *COUNTERS)) & log.totals.keys():
+        total, then = log.totals[name]().reindex(seam)
         if abs(then - total) > 0 and old["step"].max() > 0.9 * total:  # finished, to another plan
             return True
     sign, old, first = -1 if is_score(source.quantity) else 1, old.sort_values("step"), new.iloc[0]
     at_start = np.interp(first["step"], old["step"], old["value"])
     learnt = sign * (at_start - old["value"][-3:].mean())
     kept = sign * (at_start - first["value"])
+    if _words(log, old.index) != _words(log, new.index):  # unless it starts as the old one did
+        return bool(abs(kept) > 0.3 * learnt)
     return bool(learnt > 3 * old["value"].diff().abs().median() and kept > 0.7 * learnt)
 
 
@@ -225,7 +230,8 @@ def _one_for_each_pass(log: Log, name: str, values: pd.Series, notes: list[str])
         )
         count = count.dropna()
         passes = (~(count.diff() > 0)).cumsum()
-        if not 1 < passes.nunique() <= count.size / 2:
+        ends_only = name in log.means and count.nunique() == 1
+        if not 1 < passes.nunique() <= count.size / (1 if ends_only else 2):
             continue
         lines = count.index.to_series().groupby(passes)
         others = [log.sound(n).index for n in log.columns if is_measure(n) and not is_evaluation(n)]

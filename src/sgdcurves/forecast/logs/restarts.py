@@ -75,6 +75,10 @@ def _diverged_at(run: pd.Series) -> float | None:
 
 def in_order(path: Path, curve: pd.Series, cautions: list[str]) -> pd.Series:
     """The curve on rising steps. What was written last wins, and a restart undoes what follows."""
+    if curve.size > 1 and (step := curve.index[-1]) < curve.index[-2]:
+        # A closing line may repeat the best step.
+        recalled = (curve.iloc[:-1][curve.index[:-1] == step] == curve.iloc[-1]).any()
+        curve = curve.iloc[: curve.size - recalled]
     steps = curve.index.to_numpy()
     back = np.flatnonzero(np.diff(steps) < 0)
     if back.size > max(_MOST_RESTARTS, _MOST_RESTART_SHARE * steps.size):

@@ -18,6 +18,7 @@ from sgdcurves.forecast.logs.log import (
     listed,
     on_rows,
 )
+from sgdcurves.tables.cells import rounding_error
 from sgdcurves.tables.names import folded, part, stem, words
 
 ROW = "row"
@@ -29,10 +30,21 @@ COUNTERS = (
 EPOCHS = ("epoch", "epochs")
 _AMOUNTS = ("alpha", "examples", "samples", "tokens", "t")
 # These may mean something else, as batch does its size, so they must be seen to count up.
-LIKELY = ("numupdates", "updates", "update", "it", "itr", "batch", "batchidx", "count")
+LIKELY = (
+    "numupdates",
+    "updates",
+    "update",
+    "it",
+    "itr",
+    "batch",
+    "batchidx",
+    "count",
+    "countinthebar",
+)
 _STEP_WORDS = {"step", "steps", "iter", "iters", "iteration", "iterations", "update", "updates"}
 _TIMES = {"time", "timestamp", "runtime", "walltime", "wall", "elapsed", "took", "seconds", "date"}
 _NOT_STEPS = {"token", "tokens", "samples", "examples", "images", "flos", "percent", "progress"}
+_SUMMARY_MARKS, _MOST_SUMMARIES = ("trainruntime", "trainsamplespersecond"), 10
 _EARLIEST_TIMESTAMP, _MOST_RESTARTS, _MOST_RESUMES, _MOST_BARS = 1e9, 3, 100, 5
 
 
@@ -191,7 +203,9 @@ class _View:
         for name in sorted(filter(self._is_own, names), key=_names_a_step, reverse=True):
             own = self.values(name)
             other_unit = _is_time(name) or not _NOT_STEPS.isdisjoint(words(name)) or (own % 1).any()
-            if not other_unit and self.is_steady(name) and own.corr(epoch) > 0.99:
+            if other_unit or not self.is_steady(name) or not own.corr(epoch) > 0.99:
+                continue
+            if _names_a_step(name) or _is_multiple(own, epoch):
                 return self.clock(name)
         rounded = (column.groupby(self._log.wording(column.index)).diff() == 0).any()
         if rounded and (bar := self._bar()):
@@ -300,6 +314,13 @@ class _View:
         return column if self._is_own(name) else carried(column, self._rows)
 
 
+def _is_multiple(counts: pd.Series, epochs: pd.Series) -> bool:
+    """Whether the epochs are the counts over an epoch's length, but for their rounding."""
+    rounding = min(2 * rounding_error(map(str, epochs.iloc[-100:])), np.ptp(np.diff(epochs)))
+    slack = rounding + epochs.max() / 1e4
+    return bool((epochs - counts * (epochs.max() / counts.max())).abs().max() <= slack)
+
+
 def _unrounded(epochs: pd.Series) -> pd.Series:
     """The values that round to these and are evenly spaced between restarts; or else NaN."""
     unit, spread = np.diff(np.unique(epochs)).min(), pd.Series(np.nan, epochs.index)
@@ -371,7 +392,9 @@ def _counts_epochs_from_zero(log: Log, name: str, rows: pd.Index) -> bool:
 
 def without_summary(log: Log) -> Log:
     """Hugging Face's Trainer closes with means over the run, and may score its best checkpoint."""
-    ends = [log.sound(name).index for name in log.columns if folded(name).endswith("trainruntime")]
+    marks = (name for name in log.columns if folded(name).endswith(_SUMMARY_MARKS))
+    # Where it counts tokens, it logs the run time at every step.
+    ends = [own.index for own in map(log.sound, marks) if own.size <= _MOST_SUMMARIES]
     clocks = (log.sound(name) for name in named(log, *COUNTERS, *EPOCHS)) if ends else ()
     steps = next((own for own in clocks if ends[0].isin(own.index).any()), None)
     if steps is None:
