@@ -123,7 +123,9 @@ class Scaling:
         chances = np.exp((fits - fits.max()) / uncertainty)
         drawn = rng.choice(len(chances), _DRAWS, p=chances / chances.sum())
         quantiles = special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)
-        self._levels = np.maximum(wilson(points[-1].misses.mean(), tested, quantiles), 1e-12)
+        # Beside the test rows' luck there is that of this head's training rows, and of the next's.
+        evidence = 1 / (1 / tested + 2 * _CHANCE**2 / last)
+        self._levels = np.maximum(wilson(points[-1].misses.mean(), evidence, quantiles), 1e-12)
         self._fitted = np.maximum(levels[drawn], 1e-12)
         self._powers, self._floors = powers[drawn], floors[drawn]
         self._stretches = np.exp(_STRETCH * rng.standard_normal(_DRAWS))
