@@ -50,6 +50,12 @@ def test_a_first_line_that_may_be_a_text_is_asked_about():
     assert len(read_texts(FAULTS / "noheader.csv", Picks("0")).texts) == 3
 
 
+def test_ids_are_not_taken_for_texts(tmp_path):
+    (tmp_path / "a.csv").write_text("id,label\n1,a\n2,b\n")
+    with pytest.raises(sg.InputError, match="cannot tell which are the texts"):
+        read_texts(tmp_path / "a.csv", Picks())
+
+
 def test_quotes_stay_as_typed():
     typed = ['"Great" app', 'it said ""', '"open quote', "fine", 'end" ok']
     assert read_texts(FAULTS / "quote.tsv", Picks()).texts == typed

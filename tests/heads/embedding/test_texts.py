@@ -134,6 +134,10 @@ def test_parts_mean_what_they_do_in_a_feature_file(command, bert):
     for name, rows in ("val", [0]), ("train", [1, 3]), ("test", [2]):
         table.loc[rows].to_csv(f"{name}.csv", index=False)
     assert parts_of("val.csv", "train.csv", "test.csv") == expected
+    for i, (_, rows) in enumerate(pd.read_csv("all.csv").groupby("split")):
+        rows.to_csv(f"{i}.csv", index=False)
+    assert parts_of("0.csv", "1.csv", "2.csv") == expected
+    assert parts_of("0.csv") == {"train": ["c"]}
     parts_of("train.csv", "val.csv")
     assert [y.tolist() for _, y in read_parts("features")] == [["p", "q"], ["p"]]
 

@@ -44,12 +44,13 @@ def holds_texts(path: Path) -> bool:
 
 
 def find_texts(paths: Sequence[Path], picks: Picks) -> Examples:
-    """A text's part is in a column such as split, or else in the name of one of several files."""
+    """A text's part is in the name of one of several files, or in a column such as split."""
     files = [read_texts(path, picks) for path in paths]
     parts: list[str] = []
     for path, file in zip(paths, files, strict=True):
         named = names.part(path.stem) if len(paths) > 1 else ""
-        parts += [named] * len(file.texts) if file.parts is None else file.parts.tolist()
+        marks = file.parts if named in ("", "train") else None
+        parts += [named] * len(file.texts) if marks is None else marks.tolist()
     every = [text for file in files for text in file.texts]
     details = {
         role: np.array(
@@ -96,7 +97,8 @@ def read_texts(path: Path, picks: Picks) -> Texts:
     in_file = y is not None and not names.spelt_as(y, known) and Path(y).is_file()
     label = None if in_file else _column(path, known, y, "--y", names.LABELS)
     rest = [name for name in known if name != label]
-    text = _column(path, rest, picks.x, "--x", TEXTS) or (rest[0] if len(rest) == 1 else None)
+    alone = len(rest) == 1 and not detail_names(rest).get("id")
+    text = _column(path, rest, picks.x, "--x", TEXTS) or (rest[0] if alone else None)
     if text is None:
         raise InputError(
             f"cannot tell which are the texts in {path}, among {names.listed(rest)}; "

@@ -132,12 +132,10 @@ class Part(NamedTuple):
 
 
 def parts_marked(path: Path, name: str, marks: Array, quietly: bool = False) -> Array:
-    """Each row's part, by a column such as split or is_test. Without training rows, all train."""
+    """Each row's part, by a column such as split or is_test."""
     known, places = np.unique(marks.astype(str), return_inverse=True)
     parts = np.array([names.marked_part(name, mark) or OTHER for mark in known.tolist()])[places]
-    if "train" not in parts:
-        return np.full(len(parts), "train")
-    if not quietly and (parts != "train").any():
+    if not quietly and "train" in parts and (parts != "train").any():
         counts = ", ".join(f"{(parts == p).sum():,} {p}" for p in names.PARTS if p in parts)
         rest = f"; {(parts == OTHER).sum():,} others are in no part" if OTHER in parts else ""
         _say(f"{checks.shown(name)} divides the rows of {path.name}: {counts}{rest}.")
@@ -145,7 +143,9 @@ def parts_marked(path: Path, name: str, marks: Array, quietly: bool = False) -> 
 
 
 def divided(path: Path, whole: Part, name: str, marks: Array, quietly: bool) -> Iterator[Part]:
+    """The parts that these marks give. Without training rows, all train."""
     parts = parts_marked(path, name, marks, quietly)
+    parts = parts if "train" in parts else np.full(len(parts), "train")
     return (whole.only(parts == part)._replace(name=part) for part in ALL_PARTS if part in parts)
 
 
