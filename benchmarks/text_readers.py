@@ -21,8 +21,9 @@ READ = """
 import contextlib, json, re, sys, threading, time, warnings
 import pandas as pd, sklearn.datasets, sgdcurves as sg
 warnings.simplefilter("ignore")
-import xarray
-sg.read_log, sg.read_features, xarray.DataArray([0], {{"x": [0]}})  # imports are not timed
+with open(small := sys.argv[1] + ".log", "w", encoding="utf-8") as file:
+    file.write("█ step 1 loss 2\\n█ step 2 loss 1\\n")
+sg.read_log(small, "loss"), sg.read_features  # so that imports are not timed
 def heap():
     return int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1000
 sizes = [heap()]

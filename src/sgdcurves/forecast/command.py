@@ -41,7 +41,7 @@ Logs = Annotated[
     Parameter(
         name="--log",
         help="What a training script printed, a CSV or JSON log, a TensorBoard event file or its "
-        "folder, an MLflow metric file, or a saved result. Several are runs of one model, with "
+        "folder, an MLflow store, or a saved result. Several are runs of one model, with "
         "the one that goes on last.",
     ),
 ]
