@@ -170,6 +170,7 @@ def _solved(last: xr.Dataset, seed: int, model: Model) -> Mapping[str, Any]:
         if settings.get("average") or model.scales.spectrum is not None:
             return {}
     lost = any(np.isnan(point[name]).any() for name in _NETWORK if name in point)
+    lost |= bool(np.any(point.get("alignment", 0) < 0))  # by chance; the theory reports zero
     if lost or "solve" not in model.support.questions or last.attrs["question"] == "asymptote":
         return {}
     origin = Origin(alpha, last.attrs.get("optimiser_began_at", 0.0), point, state or None)

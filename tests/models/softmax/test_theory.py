@@ -124,3 +124,10 @@ def test_extreme_settings_end_on_the_law(classes, lr):
     assert exact.error[0] == pytest.approx(1 - 1 / classes)
     law = sg.asymptote(model, sgd, at=[1e12])
     assert exact.error[1].item() == pytest.approx(law.error.item(), rel=0.05)
+
+
+def test_the_theory_goes_on_from_a_random_start_whose_alignment_is_negative():
+    model, sgd = sg.Softmax(3, 500), sg.SGD(1)
+    start = sg.simulate(model, sgd, at=[0], seeds=6)
+    assert start.alignment.min() < 0
+    assert (sg.solve(model, sgd, at=[1], start=start).alignment > 0).all()
