@@ -74,9 +74,9 @@ CASES = {
 }
 
 
-def timed(name, turn):
+def timed(name, turn, until=None):
     """The CPU seconds for an example, and the runs. Turn 0 is short, and compiles."""
-    case = CASES[name]
+    case = CASES[name]._replace(until=until or CASES[name].until)
     seeds, options = range(turn * case.seeds, (turn + 1) * case.seeds), dict(case.options)
     times = {"until": case.until} if turn else {"at": [case.until / 100]}
     start = time.process_time()

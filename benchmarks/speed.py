@@ -76,9 +76,12 @@ def miss(runs, model, sgd):
     """How far the mean over the seeds and the last decade lies from the theory."""
     late = runs.sel(alpha=slice(runs.alpha[-1] / 10, None))
     with warnings.catch_warnings(action="ignore"):  # that a wide model is far from the limit
-        # A run of ten α has not forgotten its random start.
-        start = runs.isel(alpha=[0]) if runs.alpha[-1] <= 10 else None
-        deviation = sg.compare(late, sg.solve(model, sgd, at=late.alpha, start=start)).deviation
+        # A run of ten α has not forgotten its random start. With a spectrum, no point tells it.
+        is_short = runs.alpha[-1] <= 10 and model.spectrum is None
+        start = runs.isel(alpha=[0]) if is_short else None
+        deviation = sg.compare(
+            late, sg.solve(model, sgd, at=late.alpha, start=start, check=False)
+        ).deviation
     return abs(deviation.mean("alpha")).max().item()
 
 
@@ -147,9 +150,10 @@ def speed():
         cells = f"{compiled * 1e9:,.0f} | {slow * 1e9:,.0f} | {ratio:.2g} | | | |"
         print(f"| a plain {name} loop, K = 3, dim = 500 | {cells} |")
     if re.search(only, STOPPED):
-        turns = [[timed(name, 1)[0] for name in (UNSTOPPED, STOPPED)] for _ in range(15)]
-        added = np.median([stopped / free - 1 for free, stopped in turns])
-        print(f"\nThe `stop` adds {added:.0%} to the committee's time; the target is under 20%.")
+        for until in 100, 1000:
+            turns = [[timed(name, 1, until)[0] for name in (UNSTOPPED, STOPPED)] for _ in range(7)]
+            added = np.median([stopped / free - 1 for free, stopped in turns])
+            print(f"To α = {until}, the `stop` adds {added:.0%}; the target is under 20%.")
     return max(misses) < 0.05
 
 
