@@ -22,7 +22,7 @@ def slopes(values):
 for adam in sg.Adam(0.003), sg.Adam(3.0), sg.Adam(3.0, betas=(0.9, 0.95)):
     runs = sg.simulate(model, adam, at=at, seeds=4)
     with warnings.catch_warnings(action="ignore"):
-        flow, law = sg.solve(model, adam, at=at), sg.asymptote(model, adam, at=at)
+        flow, law = (ask(model, adam, at=at, check=False) for ask in (sg.solve, sg.asymptote))
     print(adam.settings(), flow.notes)
     for name in NAMES:
         each, ratio = slopes(runs[name].values), (runs[name] / flow[name]).mean().item()

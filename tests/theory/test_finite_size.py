@@ -49,3 +49,10 @@ def test_a_drift_along_a_neutral_direction_ends_the_curve():
     runs = sg.simulate(model, sg.SGD(0.2), at=[100], seeds=200)
     assert theory.risk[0].item() == pytest.approx(runs.risk.mean().item(), rel=0.1)
     assert np.isnan(theory.risk[1])
+
+
+@pytest.mark.parametrize("ask", [sg.solve, sg.asymptote])
+def test_adam_s_curves_end_where_its_memory_holds_no_gradient(ask):
+    with pytest.warns(UserWarning, match="second moment"):
+        found = ask(sg.Softmax(3, 500), sg.Adam(3.0, betas=(0.9, 0.95)), at=[1, 1e9])
+    assert found.error.notnull().values.tolist() == [True, False]

@@ -159,7 +159,9 @@ def _one_pass(lab: Lab, labels: str) -> tuple[Page, float] | None:
     until = model.alpha_from_epochs(1)
     jobs = {lr: {"model": model, "sgd": sg.SGD(lr), "until": until, "seeds": 4} for lr in (2, 0.5)}
     data = {f"lr {lr}": runs for lr, runs in lab.simulate(jobs).items()}
-    laws = [sg.asymptote(model, sg.SGD(lr), until) for lr in jobs if labels == "teacher"]
+    laws = [
+        sg.asymptote(model, sg.SGD(lr), until, check=False) for lr in jobs if labels == "teacher"
+    ]
     figure = sg.plot(*(one.assign_attrs(time_axis="alpha") for one in (*data.values(), *laws)))
     set_title(figure, f"{name}, {labels} labels, one pass")
     caption = f"The data are {name}, with {labels} labels. The paper used ViT features of CIFAR-5M."

@@ -101,7 +101,9 @@ class Lab:
 
         def predicted(name: str, end: float) -> tuple[xr.Dataset, xr.Dataset]:
             question = *settings[name], end
-            return self.once((name, end), lambda: (sg.asymptote(*question), limit(*question)))
+            return self.once(
+                (name, end), lambda: (sg.asymptote(*question, check=False), limit(*question))
+            )
 
         def needed(name: str) -> float:
             least = jobs[name]["until"]

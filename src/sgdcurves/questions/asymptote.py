@@ -7,23 +7,34 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
+from sgdcurves import checks
 from sgdcurves.arrays import Floats
-from sgdcurves.models.base import Law, Model
+from sgdcurves.models.base import Course, Law, Model, Solution
 from sgdcurves.optimizer import Optimizer
-from sgdcurves.questions.solve import long_memory, solve
+from sgdcurves.questions.solve import long_memory, withheld
 from sgdcurves.questions.support import require
 from sgdcurves.results.build import build_result
 from sgdcurves.results.grid import MAX_ALPHA, alpha_grid
 from sgdcurves.schedules import Schedule
+from sgdcurves.theory.finite_size import Gap
 
 TOLERANCE = 0.05
 
 
 def asymptote(
-    model: Model, sgd: Optimizer, until: float | None = None, *, at: ArrayLike | None = None
+    model: Model,
+    sgd: Optimizer,
+    until: float | None = None,
+    *,
+    at: ArrayLike | None = None,
+    check: bool = True,
 ) -> xr.Dataset:
     """The paper's late-time law. `until` and `at` are as in `simulate`.
+
+    Like `solve`, it is NaN where runs at the model's `dim` are known to leave the limit, unless
+    `check` is False.
 
     Returns:
         A Dataset on `alpha`. Its attribute `valid_from` is the α from which every variable stays
@@ -41,17 +52,20 @@ def asymptote(
     require("asymptote", model, sgd)
     alpha = alpha_grid(until, at)
     law = _before_the_end(model.law(sgd, alpha), sgd.schedule, alpha[-1])
-    starts, validity = _check(model, sgd, law, alpha[-1])
-    for caution in long_memory(model, sgd) if model.is_limit else ():
+    check = checks.flag("check", check) and model.is_limit
+    starts, validity, gaps = _check(model, sgd, law, alpha[-1], check)
+    kept = withheld(Solution(law.curves, gaps=gaps), alpha)
+    cautions = [*long_memory(model, sgd), *kept.cautions] if check else []
+    for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     variables = {}
-    for name, values in law.curves.items():
+    for name, values in kept.curves.items():
         found = {"valid_from": starts.get(name), "exponent": law.exponents.get(name)}
         variables[name] = "alpha", values, {k: v for k, v in found.items() if v is not None}
     attributes: dict[str, str | float] = {"law": law.name}
     if starts:
         attributes["valid_from"] = max(starts.values())
-    notes = [*validity, *law.notes]
+    notes = [*cautions, *validity, *law.notes]
     return build_result(
         "asymptote", model.settings(), model.units, sgd, alpha, variables, notes, **attributes
     )
@@ -70,18 +84,26 @@ def _before_the_end(law: Law, schedule: Schedule, until: float) -> Law:
 
 
 def _check(
-    model: Model, sgd: Optimizer, law: Law, until: float
-) -> tuple[dict[str, float], list[str]]:
-    """From when each curve holds. It looks far past `until`, so that a short run learns it too."""
+    model: Model, sgd: Optimizer, law: Law, until: float, at_dim: bool
+) -> tuple[dict[str, float], list[str], tuple[Gap, ...]]:
+    """From when each curve holds, notes, and the limit's gaps.
+
+    It looks far past `until`, so that a short run learns it too.
+    """
     if "solve" not in model.support.questions:
-        return {}, []
+        return {}, [], ()
     if not law.horizon:
-        return {}, ["The model is too wide to check this law against the exact theory."]
+        return {}, ["The model is too wide to check this law against the exact theory."], ()
     times = _checked_times(sgd, max(until, law.horizon))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of times not asked for
-        exact, predicted = solve(model, sgd, at=times, check=False), model.law(sgd, times).curves
-    starts = {name: _valid_from(times, predicted[name], exact[name].values) for name in predicted}
-    return starts, [_validity(law.name, starts, times[-1]), *exact.notes.splitlines()]
+    with threadpool_limits(1):
+        exact = model.solve(sgd, Course(times, checked=at_dim))
+    starts = {}
+    for name, predicted in model.law(sgd, times).curves.items():
+        reached = exact.curves[name]
+        padded = np.pad(reached, (0, times.size - reached.size), constant_values=np.nan)
+        starts[name] = _valid_from(times, predicted, padded)
+    notes = [_validity(law.name, starts, times[-1]), *exact.notes, *exact.cautions]
+    return starts, notes, exact.gaps
 
 
 def _checked_times(sgd: Optimizer, horizon: float) -> Floats:

@@ -110,7 +110,7 @@ def _questions(
         found["theory"] = lambda: sg.solve(model, sgd, at=at, progress=True, **own, **theory)
     # A law has one optimiser from α = 0 on, and fresh examples.
     if "asymptote" in answered and not own.keys() & {"start", "rows"}:
-        found["law"] = lambda: sg.asymptote(model, sgd, at=at)
+        found["law"] = lambda: sg.asymptote(model, sgd, at=at, check=theory.get("check", True))
     return found
 
 

@@ -27,7 +27,7 @@ from sgdcurves.theory.overlap_checks import accuracy_note
 
 # The limit drops terms that are some size over dim. Up to this share of dim, they get no word.
 SMALL_BESIDE_DIM = 0.1
-_UNCHECKED = "With check=False, solve gives the limit all the same."
+_UNCHECKED = "With check=False, you get the limit all the same."
 
 _FLOW = PREFIX + "flow_"
 
@@ -103,7 +103,7 @@ def solve(
         lacking = f"terms {terms!r}" if model.has_spread else type(model).__name__
         raise UnsupportedError(f"solve has no spread for {lacking}; use simulate")
     solutions = _solutions(model, sgd, course, origins, Progress("Solving", progress))
-    solutions = [_withheld(solution, alpha) for solution in solutions]
+    solutions = [withheld(solution, alpha) for solution in solutions]
     variables = _curves(solutions, alpha, listed)
     cautions = [
         *(finite_size(model, sgd, alpha) if model.is_limit and check else []),
@@ -169,7 +169,7 @@ def _solutions(
     return solutions
 
 
-def _withheld(solution: Solution, alpha: Floats) -> Solution:
+def withheld(solution: Solution, alpha: Floats) -> Solution:
     """With NaN in its gaps, and a caution for each gap that takes something away."""
     for start, end, cause in solution.gaps:
         reached = alpha[: len(next(iter(solution.curves.values())))]

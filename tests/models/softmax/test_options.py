@@ -142,8 +142,7 @@ def test_the_squared_loss_has_its_closed_form_and_diverges_past_two():
     ],
 )
 def test_each_law_is_the_end_of_its_flow(model, sgd, exponent):
-    law = sg.asymptote(model, sgd, at=[1e11, 1e12])
-    exact = sg.solve(model, sgd, at=[1e11, 1e12], check=False)
+    law, exact = (ask(model, sgd, at=[1e11, 1e12], check=False) for ask in (sg.asymptote, sg.solve))
     assert gap(exact, law) < 0.01
     assert law.error.exponent == pytest.approx(exponent)
     for name in NAMES:

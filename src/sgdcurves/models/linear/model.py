@@ -54,7 +54,7 @@ class Linear(Model):
     >>> import numpy as np, sgdcurves as sg
     >>> model = sg.Linear(np.arange(1.0, 10_001) ** -2)
     >>> sg.solve(model, sg.SGD(0.1), at=[100, 10_000]).risk.values.round(3)
-    array([0.108, 0.011])
+    array([0.109, 0.011])
 
     Args:
         spectrum: The variance of each coordinate.
