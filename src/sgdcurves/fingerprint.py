@@ -132,8 +132,13 @@ class _Reader:
 
     def _library_of(self, value: Any) -> str | None:
         """The module of a library in which this very object has a name."""
-        if isinstance(value, type) and value.__flags__ & _COMPILED_CLASS:
-            return value.__module__
+        # A compiled method goes by its class, whichever libraries happen to have a name for it.
+        is_method = inspect.isbuiltin(value) or inspect.ismethoddescriptor(value)
+        owner = (
+            getattr(value, "__self__", getattr(value, "__objclass__", 0)) if is_method else value
+        )
+        if isinstance(owner, type) and owner.__flags__ & _COMPILED_CLASS:
+            return owner.__module__
         if isinstance(value, np.random.Generator):  # whatever its state, it draws from one law
             return "numpy"
         home = _named_in_libraries(len(sys.modules)).get(id(value), (None, ""))[1]

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import types
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +133,10 @@ def fingerprints(folder, monkeypatch):
 
 
 def test_every_edit_counts_and_a_new_process_does_not(tmp_path, monkeypatch):
+    # An enum holds this method, and some libraries have a name for it.
+    library = types.ModuleType("numpy.aliases")
+    library.new = object.__new__
+    monkeypatch.setitem(sys.modules, library.__name__, library)
     one, other = (write_metrics(tmp_path / str(edit), edit) for edit in (2.0, 3.0))
     before, after = fingerprints(one, monkeypatch), fingerprints(other, monkeypatch)
     assert [name for name in before if before[name] == after[name]] == []

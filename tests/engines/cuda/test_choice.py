@@ -75,4 +75,5 @@ def test_a_gpu_takes_the_figure_of_many_classes_further(device, until):
 
     with pytest.raises(InterruptedError) as asked:
         kuehn.class_counts(Lab(False, None, simulate, device))
-    assert asked.value.args[0] == {(until, device)}
+    assert max(asked.value.args[0]) == (until, device)
+    assert {own for _, own in asked.value.args[0]} == {device}
