@@ -23,3 +23,4 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: .ci/run
+      - run: .venv/bin/pytest -n auto -m long

@@ -101,6 +101,7 @@ def test_the_published_odes(published):
         np.testing.assert_allclose(found.risk, curve.risk, rtol=2e-3)
 
 
+@pytest.mark.long
 def test_the_published_runs_lie_within_the_scatter(published):
     groups = published.query("kind == 'sgd'").groupby(["delta", "noise", "dim"])
     for (delta, noise, dim), curve in groups:

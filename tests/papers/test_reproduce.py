@@ -13,6 +13,7 @@ from sgdcurves.papers.reproduce import RECIPES
 UNDECIDED = (Path(__file__).parent / "undecided_claims.txt").read_text("utf-8")
 
 
+@pytest.mark.long
 def test_the_quick_reproduction(command, fashion_mnist):
     assert command("reproduce", "--quick", "--out", "out").status == 0
     claims = json.loads(Path("out/claims.json").read_text("utf-8"))
@@ -31,6 +32,15 @@ def test_the_quick_reproduction(command, fashion_mnist):
         assert Path(f"out/{name}.pdf").read_bytes().startswith(b"%PDF")
     assert "error" in sg.load("out/data/kuehn-fixed-rates/lr-3-runs.nc")
     assert "--overwrite" in command("reproduce", "--quick", "--out", "out").err
+
+
+@pytest.mark.parametrize("name", ["kuehn-fixed-rates", "classic-compute-optimal"])
+def test_one_quick_figure(command, name):
+    assert command("reproduce", name, "--quick", "--out", "out").status == 0
+    verdicts = [one["holds"] for one in json.loads(Path("out/claims.json").read_text("utf-8"))]
+    assert True in verdicts
+    assert False not in verdicts
+    assert Path(f"out/{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_a_wrong_law_fails_and_an_early_one_is_not_tested():

@@ -20,6 +20,7 @@ PLAIN, NOISY = sg.Softmax(3, 500), sg.Softmax(3, 500, label_noise=0.05)
 planned = cache(sg.plan)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("horizon", [1e3, 1e5, 1e7, 1e9])
 def test_the_simulated_plan_ends_at_about_two_over_the_horizon(horizon):
     runs = sg.simulate(PLAIN, planned(PLAIN, horizon).sgd, at=[horizon], seeds=16)
@@ -40,6 +41,7 @@ def test_a_plan_beats_tuned_rivals_and_keeps_its_cap(model, cap):
             assert plan.rivals[name].value < 1.001 * other
 
 
+@pytest.mark.long
 def test_how_many_examples_for_an_error():
     plan = sg.plan(PLAIN, target=1e-4)
     assert 0.97e-4 < plan.value <= 1e-4

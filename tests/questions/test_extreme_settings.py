@@ -30,8 +30,14 @@ def has_an_answer(ask, name, lr, options):
     return (ask, name, lr) != (sg.solve, "committee", 1e6)
 
 
-@pytest.mark.parametrize("lr", [0, 1e-6, 1e6])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "lr"),
+    [
+        pytest.param(name, lr, marks=[pytest.mark.long] * ((name, lr) == ("committee", 1e6)))
+        for name in MODELS
+        for lr in (0, 1e-6, 1e6)
+    ],
+)
 def test_no_nan_comes_without_a_word(name, lr):
     for options in OPTIONS:
         for ask, until in (sg.simulate, 100), (sg.solve, 1e12), (sg.asymptote, 1e12):

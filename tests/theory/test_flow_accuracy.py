@@ -81,6 +81,7 @@ def test_a_layer_away_from_zero_is_found():
     assert error[0] / error[1] == pytest.approx(10, rel=0.02)
 
 
+@pytest.mark.long
 def test_the_built_in_models_as_rules():
     sgd = sg.SGD(1)
     assert_bounded(solved(3, LATE).error, sg.solve(sg.Perceptron(500), sgd, at=LATE).error, 0.02)

@@ -78,7 +78,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.long] * ("sampled tanh" in name)) for name in CASES],
+)
 def test_solve_is_within_five_percent_of_the_runs(name):
     build, sgd, at = CASES[name]
     model = build()
