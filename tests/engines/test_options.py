@@ -29,7 +29,9 @@ def simulated(model, sgd, steps, engine):
 
 
 @pytest.mark.parametrize(
-    "options", [*({name: value} for name, value in MIX.items()), MIX], ids=lambda o: "+".join(o)
+    "options",
+    [*(pytest.param({name: value}, marks=pytest.mark.long) for name, value in MIX.items()), MIX],
+    ids=lambda o: "+".join(o),
 )
 def test_optimisers(options):
     lr = sg.schedules.power(3, 2, 0.5)

@@ -37,6 +37,7 @@ def test_teacher_labels_on_fresh_rows_follow_the_law(stream_model, labels, low, 
     assert regime(model, 0.5, 20) == "transient"
 
 
+@pytest.mark.long
 def test_one_flipped_label_in_a_hundred_leaves_sgd_well_above_its_floor(stream_model):
     data, rng = stream_model("random-teacher").prepared, np.random.default_rng(0)
 

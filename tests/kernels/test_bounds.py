@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="it fences pages and forks")
 def test_no_kernel_leaves_its_buffers_and_a_short_layout_is_caught(tmp_path):
     done = subprocess.run(

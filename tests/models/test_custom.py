@@ -10,6 +10,7 @@ from sgdcurves.models.softmax import measure
 P = [[1.0, 0.4], [0.4, 1.5]]
 
 
+@pytest.mark.long
 def test_the_softmax_rule_is_the_softmax_model(monkeypatch):
     monkeypatch.setattr(measure, "PRECISION", 1.0)
     question = {"sgd": sg.SGD(2), "at": [20], "seeds": 1500, "threads": 1}

@@ -91,6 +91,7 @@ def test_the_command_plans_verifies_and_exports(command):
     assert sg.load("results/theory.nc").error[-1] == pytest.approx(value, rel=1e-3)
 
 
+@pytest.mark.long
 def test_a_plan_holds_at_the_models_dim():
     plan = sg.plan(model := sg.Softmax(4, 500), until=1e8)
     ends = sg.simulate(model, plan.sgd, at=[1e8], seeds=32).error.mean().item()
@@ -132,6 +133,7 @@ def test_a_new_model_with_solve_can_be_planned():
     assert sg.plan(Regression(100), target=best, check=False).until == pytest.approx(105, rel=0.1)
 
 
+@pytest.mark.long
 def test_a_plan_that_fails_at_a_small_dim_is_retuned():
     model = sg.Committee(1, 1, 3, activation="identity", noise_variance=0.01)
     plan = sg.plan(model, 10)
@@ -173,6 +175,7 @@ def test_a_plan_that_cannot_be_made_says_why(keywords, cause):
         sg.plan(PLAIN, 10, **keywords)
 
 
+@pytest.mark.long
 def test_the_command_plans_a_model_from_a_file(command, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import sgdcurves as sg\n"

@@ -93,6 +93,7 @@ def test_the_built_in_models_as_rules():
     assert_bounded(own.M, sg.solve(sg.Committee(2, 2, 500, 0.1), sgd, at=LATE).M, 0.05)
 
 
+@pytest.mark.long
 def test_the_relu_committee_as_a_rule():
     own = sg.solve(sg.Custom(relu_rule, 2, 2, 500), sg.SGD(1), at=LATE)
     exact = sg.solve(sg.Committee(2, 2, 500, 0.1, "relu"), sg.SGD(1), at=LATE)

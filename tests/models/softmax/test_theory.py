@@ -45,6 +45,7 @@ def test_other_class_counts_lie_on_the_theory(classes):
     assert worst_deviation(runs, sg.solve(model, sgd, at=at)) < 0.05
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("engine", ["overlaps", "weights"])
 def test_theory_and_simulation_feel_a_short_pulse(engine):
     sgd, at = sg.SGD(PULSE), [4999, 5100, 1e4]
