@@ -95,7 +95,7 @@ class ShellEngine(WeightEngine):
             rows[own, window] = turned[own, own]
         scales = _scales(learner, layout)
         rows[own, : scales.size] /= np.where(scales > 0, scales, 1.0)
-        weights = made_exact(rows[own], find_twins(np.hstack(learner.start(seed))))
+        weights = learner.with_exact_twins(seed, rows[own])
         return first_state(seed, weights, learner.scalars, np.delete(rows, own, axis=0))
 
     def state(self, run: int) -> RunState:

@@ -174,7 +174,7 @@ class WeightEngine(OneRunEngine[Learner]):
 def placed_state(learner: Learner, seed: int) -> RunState:
     """A first state whose teachers are in general position."""
     students, teachers = learner.placed(seed)
-    students = made_exact(students, find_twins(np.hstack(learner.start(seed))))
+    students = learner.with_exact_twins(seed, students)
     return first_state(seed, students, learner.scalars, teachers)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from sgdcurves.arrays import Floats
 from sgdcurves.kernels.rule import Rule
+from sgdcurves.kernels.twins import find_twins, made_exact
 from sgdcurves.kernels.variates import Stream, numpy_generator
 from sgdcurves.models.inputs.base import Clusters
 from sgdcurves.optimizer import Optimizer
@@ -130,6 +131,10 @@ class Learner(Trainable):
         rng = numpy_generator(seed, Stream.DIRECTIONS)
         axes = orthonormal(rng.standard_normal((min(rows.shape[1], self.dim), self.dim)))
         return Placed(rows[:, : self.dim] @ axes, axes[: self.teachers])
+
+    def with_exact_twins(self, seed: int, students: Floats) -> Floats:
+        """The start in other coordinates, whose rounding must not part the students that tie."""
+        return made_exact(students, find_twins(np.hstack(self.start(seed))))
 
     def directions(self, teachers: Floats) -> tuple[Floats, Floats]:
         """For ξ = √λ·x: the rows whose products with x are u, and those that the rule reads."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from sgdcurves.arrays import Floats
 from sgdcurves.errors import InputError, UnsupportedError
-from sgdcurves.kernels.twins import find_twins, made_exact
 from sgdcurves.models.base import Course, Curves, Learner, Report, Run, Solution
 from sgdcurves.models.overlap_model import OverlapLearner, OverlapModel
 from sgdcurves.models.overlaps import Overlaps
@@ -223,7 +222,7 @@ def beginning(point: Point, learner: Learner | None, sgd: Optimizer, course: Cou
         )
     if learner and not run:
         students, axes = learner.placed(course.seed)
-        students = made_exact(students, find_twins(np.hstack(learner.start(course.seed))))
+        students = learner.with_exact_twins(course.seed, students)
         run = Run((students, point.scalars), (students, point.scalars), None, axes)
     if run:
         parts, modes = _binned(run, teachers, learner)
