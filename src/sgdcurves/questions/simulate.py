@@ -39,7 +39,7 @@ from sgdcurves.results.build import build_result, curve_variables
 from sgdcurves.results.grid import alpha_grid, times_after, with_breakpoints
 from sgdcurves.units import Units
 
-_BYTES_PER_POINT = 1000
+_BYTES_PER_POINT = 1000  # while a run holds it as Python objects
 _DEFAULT_SEEDS = 6
 
 # Examples are numbered in float64 inside the kernels, which counts exactly up to 9e15.
@@ -121,7 +121,7 @@ def simulate(
     wanted = checked_stop(stop), checks.flag("keep_state", keep_state)
     asked = until, at, engine, skip, begun, breakpoints, gpu, wanted[1], rows
     setup = checked_setup(model, sgd, *asked)
-    skip, threads = skip and not (gpu or setup.engine.rows), 1 if gpu else threads
+    skip, threads = setup.skip, 1 if gpu else threads
     kept = None
     if checkpoint is not None:
         states = [trace.state for trace in traces.values()] if begun else None
@@ -139,13 +139,7 @@ def simulate(
     cost = cumulative_seconds(setup.engine, setup.learner, setup.alpha[-1])
     job = Job(setup.engine, skip, setup.examples, [], cost, *wanted)
     groups = min(threads, len(traces)) + keep_state * len(traces) // setup.engine.most_runs
-    checks.memory(
-        setup.engine.holdings(),
-        setup.engine.size_in_bytes(setup.learner) * groups
-        + (_BYTES_PER_POINT + 16 * model.numbers_per_point) * len(traces) * setup.alpha.size,
-        f"use {'fewer rows' if rows else 'engine auto'}, or fewer dimensions, threads, seeds or "
-        "times",
-    )
+    setup.check_memory(model, groups, len(traces))
     interrupted = run_seeds(
         model, sgd, job, traces, threads, Progress("Simulating", progress), kept
     )
@@ -220,6 +214,17 @@ class Setup(NamedTuple):
     examples: NDArray[np.int64]
     learner: Trainable
     engine: type[Engine[Any]]
+    skip: bool  # as asked, unless the device or the rows rule it out
+
+    def check_memory(self, model: Model, groups: int, runs: int) -> None:
+        """Refuse to hold so many groups, and the curves of so many runs, if they would not fit."""
+        curve = (_BYTES_PER_POINT + 16 * model.numbers_per_point) * self.alpha.size
+        first = "fewer rows" if self.engine.rows else "engine auto"
+        checks.memory(
+            self.engine.holdings(),
+            groups * self.engine.size_in_bytes(self.learner) + runs * curve,
+            f"use {first}, or fewer dimensions, threads, seeds or times",
+        )
 
 
 def _result(
@@ -231,7 +236,7 @@ def _result(
     interrupted: bool,
 ) -> xr.Dataset | None:
     """The points reached, with NaN for those that a seed did not reach."""
-    alpha, examples, learner, engine = setup
+    alpha, examples, learner, engine, _ = setup
     reached = {
         seed: one for seed, one in traces.items() if one.points or one.stopped_at is not None
     }
@@ -293,23 +298,23 @@ def checked_setup(
         alpha = times_after(alpha, start.alpha, given=at is not None)
     examples = _examples(alpha, model.units, sgd.batch, start.origin if start else 0)
     rows = _checked_rows(rows, model, engine, start, gpu)
-    learner = model.learner(sgd, skip and not (gpu or rows))
+    skip = skip and not (gpu or rows)
+    learner = model.learner(sgd, skip)
     if start:
         check_same_device(start.form, gpu)
     if rows:
         choose_engine("weights", learner, alpha[-1])  # for its objections
-        return Setup(alpha, examples, learner, with_rows(rows))
-    if gpu:
+        chosen: type[Engine[Any]] = with_rows(rows)
+    elif gpu:
         chosen = choose_on_gpu(start.form if start else engine, learner, alpha[-1], gpu)
-        return Setup(alpha, examples, learner, chosen)
-    if not start:
+    elif start:
+        fix = 'run the first part with engine "weights"'
+        chosen = choose_engine(start.form, learner, alpha[-1], False, fix)
+        if engine not in ("auto", chosen.name):
+            raise InputError(f"start goes on with its own engine, {chosen.name}; leave engine out")
+    else:
         chosen = choose_engine(engine, learner, alpha[-1], not skip, "use engine auto", keeps_state)
-        return Setup(alpha, examples, learner, chosen)
-    fix = 'run the first part with engine "weights"'
-    chosen = choose_engine(start.form, learner, alpha[-1], False, fix)
-    if engine not in ("auto", chosen.name):
-        raise InputError(f"start goes on with its own engine, {chosen.name}; leave engine out")
-    return Setup(alpha, examples, learner, chosen)
+    return Setup(alpha, examples, learner, chosen, skip)
 
 
 def _checked_rows(

@@ -38,7 +38,6 @@ _SETUP: dict[str, Any]
 _SETUP = {"until": None, "at": None, "engine": "auto", "skip": True, "breakpoints": False}
 _SETUP["rows"] = None
 _RUN_KEYS = [*_SETUP, "seeds", "start", "keep_state", "stop", "device", "tolerance"]
-_BYTES_PER_MEASUREMENT = 1000  # while a run holds it as Python objects
 
 _NUMBERS_PER_READ = 1 << 22
 
@@ -208,20 +207,11 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
     wanted = _stop(given.get("stop")), checks.flag("keep_state", given.get("keep_state", False))
     rates = math.prod(len(axis.values) for axis in spec.axes if axis.path[:2] == ("sgd", "lr"))
     gpu = checked_gpu(given.get("device", "cpu"), given.get("tolerance"), rates * len(spec.seeds))
-    alpha, examples, learner, engine = checked_setup(built.model, sgd, **run, start=start, gpu=gpu)
-    run["skip"], threads = run["skip"] and not (gpu or engine.rows), 1 if gpu else threads
-    measured = (_BYTES_PER_MEASUREMENT + 16 * built.model.numbers_per_point) * alpha.size
-    checks.memory(
-        engine.holdings(),
-        (
-            engine.size_in_bytes(learner)
-            + measured * min(engine.most_runs, gpu.runs if gpu else math.inf)
-        )
-        * threads,
-        f"use {'fewer rows' if engine.rows else 'engine auto'}, or fewer dimensions, threads or "
-        "times",
-    )
-    settings = [built.digest, sgd.settings(), examples.tolist(), engine.name, run["skip"]]
+    setup = checked_setup(built.model, sgd, **run, start=start, gpu=gpu)
+    (alpha, examples, learner, engine, skip), groups = setup, 1 if gpu else threads
+    abreast = min(engine.most_runs, gpu.runs) if gpu else engine.most_runs
+    setup.check_memory(built.model, groups, groups * abreast)
+    settings = [built.digest, sgd.settings(), examples.tolist(), engine.name, skip]
     settings += [*code_digests(sgd), *[{"rows": engine.rows}] * bool(engine.rows)]
     if gpu:  # not the engine's form, which may change as the grid grows; a state needs it, though
         settings += [run["engine"], gpu.tolerance, wanted[1] and engine.form]
@@ -236,7 +226,7 @@ def _point(spec: Spec, place: tuple[int, ...], builder: ModelBuilder, threads: i
         if earlier := earlier_choice(run["engine"], engine):  # and had no shells
             keys[digest_of([1, *settings[:3], earlier.name, *settings[4:]])] = 1
     cost = cumulative_seconds(engine, learner, examples[-1] / learner.units.examples_per_alpha)
-    return Point(place, keys, built, sgd, run["skip"], alpha, examples, engine, cost, start, wanted)
+    return Point(place, keys, built, sgd, skip, alpha, examples, engine, cost, start, wanted)
 
 
 def _optimizer(table: dict[str, Any], folder: Path) -> Optimizer:

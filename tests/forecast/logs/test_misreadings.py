@@ -20,17 +20,6 @@ STEPS = np.arange(10, 101, 10)
 CURVE = dict(zip(STEPS.tolist(), (1 / STEPS).tolist(), strict=True))
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, metric="loss", **options):
-        if isinstance(content, pd.DataFrame):
-            content = content.to_csv(index=False)
-        (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return sg.read_log(tmp_path / "log", metric, **options)
-
-    return read
-
-
 def run(scale=1, **columns):
     return pd.DataFrame({**columns, "step": STEPS, "loss": scale / STEPS})
 

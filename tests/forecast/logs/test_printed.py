@@ -18,16 +18,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.* is read
 BANNER = "=" * 30 + "\nRun of 2031-05-06, 8 GPUs\nlr: 0.1\nmax steps: 3000\nepochs: 3\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, metric="loss", **options):
-        path = tmp_path / "train.log"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return sg.read_log(path, metric, **options)
-
-    return read
-
-
 def points(curve):
     return curve.step.values.tolist(), curve.values.tolist()
 

@@ -19,16 +19,6 @@ STEPS = range(20, 401, 20)
 CURVE = {s: loss(s) for s in STEPS}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, metric="loss", **options):
-        path = tmp_path / "train.log"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return sg.read_log(path, metric, **options)
-
-    return read
-
-
 def each(layout, steps=STEPS):
     values = ({"s": s, "e": s // 20, "v": loss(s), "w": held_out(s), "r": rate(s)} for s in steps)
     return "".join(layout.format(**own) + "\n" for own in values)
