@@ -225,7 +225,7 @@ def test_skimming_finds_what_single_looks_find(model, sgd, stop, monkeypatch):
     looks, look = [], Watcher.crossing
     monkeypatch.setattr(Watcher, "crossing", lambda *given: looks.append(0) or look(*given))
     skimmed, few = run(), len(looks)
-    monkeypatch.setattr(Watcher, "skim", lambda *_: None)
+    monkeypatch.setattr(Watcher, "_skim", lambda *_: None)
     xr.testing.assert_equal(skimmed, run())
     assert skimmed[stop[0]][:, -1].isnull().any()  # some runs stopped, or diverged
     assert few < len(looks)

@@ -26,7 +26,7 @@ _EVEN = round(BATCH / _SPACING)
 _LOOKS = np.array(
     [*range(BATCH, _EVEN, BATCH), *(int(_EVEN * (1 + _SPACING) ** i) for i in range(3000))]
 )
-# What is skimmed past a crossing is taken again, so the looks of one call start few, and double.
+# What is skimmed past a crossing is taken again, so a first call takes few looks.
 _FEWEST_LOOKS, _MOST_LOOKS = 32, 256
 
 
@@ -80,12 +80,19 @@ class Watcher:
         self, stop: Stop, group: Engine[Any], learner: Trainable, seeds: list[int]
     ) -> None:
         self._stop, self._group, self._learner, self._seeds = stop, group, learner, seeds
-        self._before = [group.state(run) for run in range(len(seeds))]
+        self._before: dict[int, RunState] = {}  # as last looked at, unless skimmed since
         self._sides = [stop.side(group.measure(run)) for run in range(len(seeds))]
         self._looks = _FEWEST_LOOKS
 
     def skim(self, route: Route, until: int, halt: Halt) -> tuple[int, list[Curves]] | None:
         """Advance by many looks, but not far past `until`. None if the runs need a closer look."""
+        if skimmed := self._skim(route, until, halt):
+            self._before = {}
+        elif not self._before:
+            self._before = {run: self._group.state(run) for run in range(len(self._seeds))}
+        return skimmed
+
+    def _skim(self, route: Route, until: int, halt: Halt) -> tuple[int, list[Curves]] | None:
         group, going = self._group, np.flatnonzero(~self._group.ended)
         sides, before = np.array(self._sides), group.clocks.copy()
         if not self._looks or not (np.abs(sides[going]) == 1).all():
@@ -95,12 +102,8 @@ class Watcher:
         clocks = clocks[: 1 + np.searchsorted(clocks, until)]
         done, found = group.skim(route, Looks(clocks, *self._stop, sides), halt)
         whole = group.clocks[going].min() >= clocks[-1]
-        self._looks = min(2 * self._looks, _MOST_LOOKS) if whole else 0
-        if not done and (group.clocks == before).all():
-            return None
-        for run in going.tolist():
-            self._before[run] = group.state(run)
-        return done, found
+        self._looks = _MOST_LOOKS if whole else 0
+        return (done, found) if done or (group.clocks != before).any() else None
 
     def crossing(self, run: int, leg: Route, halt: Halt) -> RunState | None:
         """The run as it crossed, if it has done so on this leg since the last look."""

@@ -112,16 +112,24 @@ class OverlapEngine(Engine[Learner]):
         self, taken: Snapshots, measured: NDArray[np.bool_], reached: NDArray[np.int64]
     ) -> list[Curves]:
         found: list[Curves] = [{} for _ in self._seeds]
-        for run, seed in enumerate(self._seeds):
-            if (legs := np.flatnonzero(measured[: reached[run]])).size:
-                stack = self._reported(*(part[run, legs] for part in taken[:3]))
-                found[run] = self._learner.measure_stack(seed, *stack)
+        wanted = measured & (np.arange(measured.size) < reached[:, None])
+        for some in self._together(np.flatnonzero(wanted.any(axis=1))):
+            places, legs = np.nonzero(wanted[some])
+            stack = self._reported(*(part[some[places], legs] for part in taken[:3]))
+            curves = self._learner.measure_stack(self._seeds[some[0]], *stack)
+            ends = np.bincount(places).cumsum().tolist()
+            for run, first, end in zip(some, [0, *ends], ends, strict=False):
+                found[run] = {name: one[first:end] for name, one in curves.items()}
         return found
+
+    def _together(self, runs: NDArray[np.intp]) -> NDArray[np.intp]:
+        """These runs, in rows that one call can measure."""
+        return runs[:, None] if self._learner.measures_by_seed or not runs.size else runs[None]
 
     def _seen(self, taken: Snapshots, runs: NDArray[np.intp], count: int, looks: Looks) -> Floats:
         """The watched variable in the first snapshots, with a row for each of these runs."""
         learner, found = self._learner, []
-        for some in runs[:, None] if learner.measures_by_seed else [runs]:
+        for some in self._together(runs):
             seed = self._seeds[some[0]]
             parts: list[Any] = [part[some, :count] for part in taken[:3]]
             stack = self._reported(*(part.reshape(-1, *part.shape[2:]) for part in parts))
