@@ -308,7 +308,7 @@ def add_column(
         diagonal = factor[j * size + j] + _TINY
         kept = spread(1.0) if shrinking is None else shrinking[2 + 2 * j]
         weighted = spent * (kept * diagonal)
-        squared = weighted * diagonal + entry * entry
+        squared = spent * (kept * diagonal * diagonal) + entry * entry
         inverse = 1.0 / sqrt(squared * spent)
         length = squared * inverse
         factor[j * size + j] = where(length < 2 * _TINY, 0.0, length)
@@ -318,8 +318,9 @@ def add_column(
             old, other = factor[(j + 1) * size + j], column[j + 1]
             factor[(j + 1) * size + j] = cos * old + sin * other
             keep, lose = diagonal * part, entry * part
-            # The next rotation waits for this entry, so it takes the shortest way.
-            entry, spent = (diagonal * other - entry * old) * part, squared * scale * part
+            # The next rotation waits for these two, so `scale` enters them last.
+            entry = (diagonal * other - entry * old) * kept * scale
+            spent = squared * kept * scale * scale
             for i in range(j + 2, size):
                 old, other = factor[i * size + j], column[i]
                 factor[i * size + j] = cos * old + sin * other

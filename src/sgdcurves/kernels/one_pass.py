@@ -22,12 +22,12 @@ from sgdcurves.kernels.rates import Rate, step_sizes
 from sgdcurves.kernels.rule import BATCH_ROOM, Pause, Rule, call_row_signal
 from sgdcurves.kernels.singles import (
     WIDE,
-    fill_normal_singles,
     single_dots,
     single_rows,
     singles,
     spread_single,
 )
+from sgdcurves.kernels.variates import normal_singles
 from sgdcurves.kernels.vector_math import total
 from sgdcurves.kernels.weights import Network, Rooms, draw_batch, new_request, rooms_of
 
@@ -97,7 +97,8 @@ def advance_in_one_pass(
         _round(network, own)
         x, following = singles(pointer(own.inputs[0])), singles(pointer(own.inputs[1]))
         if count:
-            _draw_input(own, generator, room, 0, x)
+            _draw(own, generator, room, x)
+            _condition(own, room, 0, x)
             base, stride = singles(pointer(own.blocks)), own.blocks.shape[2] // WIDE
             single_dots(
                 base, stride, pointer(own.places), shape.students, x, count_of_vectors, room.t
@@ -105,12 +106,14 @@ def advance_in_one_pass(
         for n in range(count):
             if halt[0]:
                 return False
+            if n + 1 < count:  # this fills the time that the last pass waits for its fields
+                _draw(own, generator, room, following)
             for b in range(shape.teachers):
                 room.u[b] = room.fields[b * BATCH_ROOM + n]
             arguments = settings, room.u, shape.teachers, room.t, shape.students, room.g
             call_row_signal(rule.row_signal, arguments)
-            if n + 1 < count:  # this fills the time that the signal waits
-                _draw_input(own, generator, room, n + 1, following)
+            if n + 1 < count:  # and this the time that the signal waits
+                _condition(own, room, n + 1, following)
             number = room.examples[n]
             step = lane(step_sizes(rate, spread(number)), 0)
             step *= request.clusters[n] if rule.weighted else 1.0
@@ -125,20 +128,40 @@ def advance_in_one_pass(
 
 
 @inline
-def _draw_input(own: OnePass, generator: Pointer, room: Rooms, n: int, x: Pointer) -> None:
-    """The input ξ that has the teacher fields of the batch's example n."""
+def _draw(own: OnePass, generator: Pointer, room: Rooms, x: Pointer) -> None:
+    """Draw standard normals, and leave their teacher fields in the room's tile."""
     count, width = own.read.shape[0], own.read.shape[1] // WIDE
-    read, duals, missing = singles(pointer(own.read)), singles(pointer(own.read_duals)), room.tile
-    fill_normal_singles(generator, x, 0, width)
-    single_dots(read, width, pointer(own.places), count, x, width, missing)
+    read, fields = singles(pointer(own.read)), room.tile
+    a, b, c = _last_three(count)
+    one = two = three = spread_single(0.0)
+    for first in range(0, width, 2):
+        pair = normal_singles(generator)[:2]
+        for half in range(2):
+            i, z = first + half, pair[half]
+            x[i], one = z, one + read[a * width + i] * z
+            two, three = two + read[b * width + i] * z, three + read[c * width + i] * z
+    single_dots(read, width, pointer(own.places), count - 3, x, width, fields)
+    fields[a], fields[b], fields[c] = total(one), total(two), total(three)
+
+
+@inline
+def _last_three(count: int) -> tuple[int, int, int]:
+    """The directions that share the pass that draws, and the one that scales. They may repeat."""
+    return max(count - 3, 0), max(count - 2, 0), count - 1
+
+
+@inline
+def _condition(own: OnePass, room: Rooms, n: int, x: Pointer) -> None:
+    """Make those normals the input ξ that has the teacher fields of the batch's example n."""
+    count, width = own.read.shape[0], own.read.shape[1] // WIDE
+    duals, missing = singles(pointer(own.read_duals)), room.tile
     for b in range(count):
         missing[b] = room.fields[b * BATCH_ROOM + n] - missing[b]
     for b in range(count - 3):
         lack = spread_single(missing[b])
         for i in range(width):
             x[i] += lack * duals[b * width + i]
-    # The last three directions share the pass that scales.
-    a, b, c = max(count - 3, 0), max(count - 2, 0), count - 1
+    a, b, c = _last_three(count)
     one, two = spread_single(missing[a] * (a < b)), spread_single(missing[b] * (b < c))
     three, scales = spread_single(missing[c]), singles(pointer(own.scales))
     for i in range(width):

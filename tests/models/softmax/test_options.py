@@ -12,6 +12,7 @@ from scipy import special
 import sgdcurves as sg
 from sgdcurves.models.softmax import hinge, soft_teacher
 from sgdcurves.models.softmax.closure_table import HINGE, closure_table, rates_at
+from sgdcurves.models.softmax.learner import _centred
 
 NAMES = ["error", "loss", "alignment", "residual"]
 DECAYING, SPECTRUM = sg.schedules.power(1, 10, 0.5), sg.power_spectrum(300, 0.5)
@@ -210,3 +211,9 @@ def test_the_theory_goes_on_from_runs(model, first, then):
 def test_a_curve_stops_where_it_crosses():
     when = sg.solve(softmax(), sg.SGD(1.0), 1e4, stop=("error", 0.05)).stopped_at.item()
     assert sg.solve(softmax(), sg.SGD(1.0), at=[when]).error.item() == pytest.approx(0.05, 1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 40])
+def test_a_random_start_has_the_covariance_of_centred_students(classes):
+    factor = _centred(np.eye(classes - 1))
+    np.testing.assert_allclose(factor @ factor.T, np.eye(classes - 1) - 1 / classes, atol=1e-14)

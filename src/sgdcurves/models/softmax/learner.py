@@ -127,11 +127,10 @@ class SoftmaxLearner(Learner):
         if not self._centred:
             return super().start(seed), (math.nan, math.nan)
         independent = gaussian_start(classes - 1, classes, self.dim, rng)
-        centring = np.linalg.cholesky(np.eye(classes - 1) - 1 / classes)
         # The mean student is independent of the centred ones, and only two of its overlaps count.
         along = rng.standard_normal() / math.sqrt(self.dim)
         mean = along, along**2 + rng.chisquare(self.dim - 1) / self.dim
-        return State(*(self._whole(centring @ part) for part in independent)), mean
+        return State(*(self._whole(_centred(part)) for part in independent)), mean
 
     def placed(self, seed: int, state: State | None = None) -> Placed:
         if self.variances is None:
@@ -270,6 +269,13 @@ class SoftmaxLearner(Learner):
         if rows.shape[-2] == self.students:
             return rows
         return np.concatenate([rows, -rows.sum(axis=-2, keepdims=True)], axis=-2)
+
+
+def _centred(rows: Floats) -> Floats:
+    """The Cholesky factor of 1 − 1/K times K − 1 independent rows: all but one of K centred."""
+    left = np.arange(len(rows), 0, -1.0)[:, None]
+    shares = rows / np.sqrt(left * (left + 1))
+    return (left + 1) * shares - shares.cumsum(axis=0)
 
 
 @shortlist
