@@ -217,10 +217,11 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
 def _label_slopes(ax: Axes, laws: list[tuple[xr.DataArray, str]]) -> None:
     """Labels that would overlap move apart: up from falling curves, and down from rising ones."""
     free, way = -np.inf, 1 if all(law.exponent < 0 for law, _ in laws) else -1
+    # All stand past the longest curve, so that none lies across another.
+    last = max((time_axis(law)[0][-1] for law, _ in laws), default=0)
     for law, colour in sorted(laws, key=lambda pair: way * float(pair[0][-1])):
-        times = time_axis(law)[0]
-        ax.set_xlim(right=max(ax.get_xlim()[1], times[-1] * (times[-1] / times[0]) ** 0.3))
-        end = times[-1], float(law[-1])
+        ax.set_xlim(right=max(ax.get_xlim()[1], last * (last / time_axis(law)[0][0]) ** 0.3))
+        end = last, float(law[-1])
         height = way * ax.transData.transform(end)[1] * 72 / ax.figure.dpi
         lift = float(np.fmax(free - height, 0))
         free = height + lift + _LABEL_POINTS
