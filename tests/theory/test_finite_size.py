@@ -52,7 +52,7 @@ def test_a_drift_along_a_neutral_direction_ends_the_curve():
 
 
 @pytest.mark.parametrize("ask", [sg.solve, sg.asymptote])
-def test_adam_s_curves_end_where_its_memory_holds_no_gradient(ask):
+def test_adam_s_curves_end_where_its_memory_holds_few_gradients(ask):
     with pytest.warns(UserWarning, match="second moment"):
-        found = ask(sg.Softmax(3, 500), sg.Adam(3.0, betas=(0.9, 0.95)), at=[1, 1e9])
+        found = ask(sg.Softmax(3, 500), sg.Adam(3.0, betas=(0.9, 0.99)), at=[1, 1e9])
     assert found.error.notnull().values.tolist() == [True, False]

@@ -168,7 +168,7 @@ def test_what_has_no_answer_says_so(question, cause):
         (sg.Perceptron(1000), sg.SGD(100), "the rate is 100"),
         (sg.Perceptron(100), sg.SGD(2, weight_decay=10), "the rate × the decay is 20"),
         (committee(spectrum=sg.power_spectrum(400, 3, 2)), sg.SGD(1), "effective dimensions"),
-        (sg.Perceptron(400), sg.Adam(1, betas=(0.5, 0.8)), "rests on only a few examples"),
+        (sg.Perceptron(400), sg.Adam(1, betas=(0.5, 0.8)), "rest on fewer than 10 examples"),
     ],
 )
 def test_solve_warns_where_the_limit_is_far(model, sgd, cause):

@@ -119,8 +119,7 @@ def follow_model(theory: Theory, sgd: Optimizer, course: Course) -> Solution:
         attributes[name], cautions = {"accuracy": accuracy}, cautions + own
     gaps: list[Gap] = []
     if kept and course.checked:
-        own, gaps = at_finite_dim(theory, tracer, sgd, first, times, states)
-        cautions += own
+        gaps = at_finite_dim(theory, tracer, sgd, first, times, states)
     if course.spread:
         found, why = spreads(
             fluctuations(theory, tracer, first, observed), sgd.schedule, begin, course.alpha

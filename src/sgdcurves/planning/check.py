@@ -55,7 +55,8 @@ def checked_plan(
         notes += ["The plan is too costly to be checked by simulation unasked."] * check
         course = Course(np.geomspace(1e-3, 1, 20) * plan.until)
         notes += finite_size(model, plan.sgd, course.alpha)
-        notes += model.solve(plan.sgd, course).cautions
+        solution = model.solve(plan.sgd, course)
+        notes += [*solution.cautions, *(gap.cause for gap in solution.gaps)]
     if plan.sgd.average:
         notes.append("The plan reports averaged weights, so run it with average.")
     return replace(plan, simulated=found, notes=tuple(notes))

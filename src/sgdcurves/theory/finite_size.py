@@ -19,7 +19,7 @@ _UNSTABLE_STEPS = 3
 _MOST_FEEDBACK = 0.95
 # Adam's limit needs many examples with a gradient in the memory of its second moment. With ten,
 # runs lie within about 4% of its D and 10% of its Δ.
-_FEW_GRADIENTS, _TOO_FEW_GRADIENTS = 10.0, 1.0
+_FEWEST_GRADIENTS = 10
 
 
 class Gap(NamedTuple):
@@ -79,20 +79,12 @@ def long_steps(found: Relaxation, sgd: Optimizer, dim: int) -> list[Gap]:
     return [Gap(alpha[bad[0] - 1] if bad[0] else begin, end, cause)]
 
 
-def rare_gradients(
-    alpha: Floats, kurtosis: Floats, sgd: Optimizer, begin: float
-) -> tuple[list[str], list[Gap]]:
-    """A caution or a gap, where about one example in `kurtosis` carries Adam's gradient."""
+def rare_gradients(alpha: Floats, kurtosis: Floats, sgd: Optimizer, begin: float) -> list[Gap]:
+    """Where about one example in `kurtosis` carries Adam's gradient, and that is too few."""
     assert sgd.limit is not None
-    counts, fix = sgd.limit.memory / kurtosis, "raise the second beta or the batch, or use simulate"
-    cautions = [
-        f"From alpha = {alpha[i]:.3g}, Adam's second moment rests on only a few examples with a "
-        f"gradient: the theory may be off, so {fix}."
-        for i in np.flatnonzero(counts < _FEW_GRADIENTS)[:1]
-    ]
-    cause = f"Adam's second moment comes to remember under one example with a gradient; {fix}."
-    gaps = [
-        Gap(alpha[i - 1] if i else begin, math.inf, cause)
-        for i in np.flatnonzero(counts < _TOO_FEW_GRADIENTS)[:1]
-    ]
-    return cautions, gaps
+    cause = (
+        f"Adam's second moment comes to rest on fewer than {_FEWEST_GRADIENTS} examples with a "
+        "gradient; raise the second beta or the batch, or use simulate."
+    )
+    few = np.flatnonzero(sgd.limit.memory / kurtosis < _FEWEST_GRADIENTS)
+    return [Gap(alpha[i - 1] if i else begin, math.inf, cause) for i in few[:1]]

@@ -24,9 +24,9 @@ from sgdcurves.theory.spread import Fluctuations, covariance_of
 @ode.quietly()
 def at_finite_dim(
     theory: Theory, tracer: Tracer, sgd: Optimizer, first: Floats, times: Floats, states: Floats
-) -> tuple[list[str], list[Gap]]:
-    """Cautions, and the times at which runs at the model's dim do not follow the path."""
-    flow, begin, cautions, gaps = tracer.flow, tracer.begin, list[str](), list[Gap]()
+) -> list[Gap]:
+    """The times at which runs at the model's dim do not follow the path."""
+    flow, begin, gaps = tracer.flow, tracer.begin, list[Gap]()
     if theory.is_given and tracer.is_special(first):
         other = tracer.nudged(first, times, theory.dim**-0.5)  # as SGD's own noise soon moves it
         points = flow.point(flow.parts(states))
@@ -50,9 +50,8 @@ def at_finite_dim(
     if adaptive:
         some = np.unique(np.linspace(0, times.size - 1, 12).astype(int))
         kurtosis = np.array([sampled.kurtosis(float(times[i]), flow.point(parts[i])) for i in some])
-        cautions, rare = finite_size.rare_gradients(times[some], kurtosis, sgd, begin)
-        gaps += rare
-    return cautions, gaps
+        gaps += finite_size.rare_gradients(times[some], kurtosis, sgd, begin)
+    return gaps
 
 
 def _relaxation(

@@ -97,9 +97,15 @@ def test_adams_runs_lie_on_the_theory(model, adam):
     assert gap(sg.simulate(model, adam, at=at, seeds=8), sg.solve(model, adam, at=at)) < 0.05
 
 
-def test_adam_warns_where_few_gradients_are_in_its_memory():
-    with pytest.warns(UserWarning, match="only a few examples"):
-        sg.solve(softmax(), sg.Adam(3.0, betas=(0.5, 0.995)), 1e3)  # the runs' Δ is 14% lower
+def test_adams_theory_ends_before_few_gradients_in_its_memory_make_it_wrong():
+    adam, at = sg.Adam(3.0, betas=(0.5, 0.995)), [30, 1e3]
+    runs = sg.simulate(softmax(), adam, at=at, seeds=8)
+    with pytest.warns(UserWarning, match="fewer than 10 examples"):
+        theory = sg.solve(softmax(), adam, at=at)
+    unchecked = sg.solve(softmax(), adam, at=at, check=False)
+    early, late = runs.residual.mean("seed").values / unchecked.residual.values
+    assert late < 0.9 < early < 1.1
+    assert theory.residual.notnull().values.tolist() == [True, False]
     with warnings.catch_warnings(action="error"):
         sg.solve(softmax(), sg.Adam(1.0), 1e3)
 

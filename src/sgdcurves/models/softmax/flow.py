@@ -130,8 +130,8 @@ class SoftmaxFlow:
         # The hinge is 1 − g·t wherever it is not zero.
         return (model.classes - 1) * (diffusion / 2 - alignment * pull + stiffness * residual)
 
-    def at_finite_dim(self, alpha: Floats, states: Floats) -> tuple[list[str], list[Gap]]:
-        """Cautions, and the times at which runs at the model's dim leave this path."""
+    def at_finite_dim(self, alpha: Floats, states: Floats) -> list[Gap]:
+        """The times at which runs at the model's dim leave this path."""
         live, sgd = self.form._replace(average=False), self._sgd
         alignment, residual, _ = equations.order_parameters(self.modes, live, states)
         points = zip(alignment, np.maximum(residual, LEAST_VARIANCE), strict=True)
@@ -148,11 +148,10 @@ class SoftmaxFlow:
         )
         gaps = finite_size.long_steps(Relaxation(alpha, *rates), sgd, self._model.dim)
         if not self.form.adaptive:
-            return [], gaps
+            return gaps
         fullness = signal_fullness(residual) if self._model.criterion == "cross-entropy" else 1.0
         kurtosis = np.maximum(fullness / squares[:, 0], 1.0)
-        cautions, rare = finite_size.rare_gradients(alpha, kurtosis, sgd, alpha[0])
-        return cautions, gaps + rare
+        return gaps + finite_size.rare_gradients(alpha, kurtosis, sgd, alpha[0])
 
 
 def refuse_without_flow(model: "Softmax", sgd: Optimizer) -> None:
@@ -190,9 +189,7 @@ def exact_curves(model: "Softmax", sgd: Optimizer, course: Course) -> Solution:
     times, cautions, gaps = times[: len(states)], list[str](), list[Gap]()
     if course.checked:
         later, start = times - begin >= sgd.batch / model.dim, flow.first_state(course.origin)
-        cautions, gaps = flow.at_finite_dim(
-            np.append(begin, times[later]), np.vstack([start, states[later]])
-        )
+        gaps = flow.at_finite_dim(np.append(begin, times[later]), np.vstack([start, states[later]]))
     states = states[np.isin(times, course.alpha)]
     first, *points = (
         flow.variables(state, course.origin) for state in (flow.first_state(), *states)
