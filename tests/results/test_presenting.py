@@ -91,8 +91,9 @@ def test_ticks_follow_the_limits(runs, limits, labels):
     assert [text.get_text() for y, text in shown if limits[0] <= y <= 1.001 * limits[1]] == labels
 
 
-def test_slopes_are_labelled_past_the_longest_curve():
-    model, falling = sg.Softmax(3, 100), sg.SGD(sg.schedules.power(1, 10, 0.5))
-    laws = sg.asymptote(model, sg.SGD(1), 1e3), sg.asymptote(model, falling, 1e5)
+@pytest.mark.parametrize(("lr", "count"), [(sg.schedules.power(1, 10, 0.5), 2), (0.1, 1)])
+def test_slopes_are_labelled_past_the_longest_curve(lr, count):
+    model = sg.Softmax(3, 100)
+    laws = sg.asymptote(model, sg.SGD(1), 1e3), sg.asymptote(model, sg.SGD(lr), 1e5)
     labels = sg.plot(*laws, quantities=["error"]).axes[0].texts
-    assert [label.xy[0] for label in labels if "slope" in label.get_text()] == [1e5, 1e5]
+    assert [label.xy[0] for label in labels if "slope" in label.get_text()] == [1e5] * count

@@ -203,15 +203,16 @@ def _draw_panel(ax: Axes, name: str, drawn: list[tuple[xr.Dataset, str]]) -> Non
             ax.plot(stops, np.full(stops.size, 0.03), **marks)
         if end := _end_of_first_pass(result):
             ax.axvline(end, **_FIRST_PASS)
-    slopes: dict[float, tuple[xr.DataArray, str]] = {}
+    slopes: dict[float, list[tuple[xr.DataArray, str]]] = {}
     for result, colour in laws:
         curve = result[name]
         valid = curve.sel(alpha=curve.alpha >= curve.attrs.get("valid_from", 0))
         ax.plot(time_axis(curve)[0], curve, color=colour, alpha=0.35, **_STYLES["asymptote"])
         ax.plot(time_axis(valid)[0], valid, color=colour, **_STYLES["asymptote"])
         if curve.attrs.get("exponent") and curve.size > 1:
-            slopes.setdefault(curve.exponent, (curve, colour))
-    _label_slopes(ax, list(slopes.values()))
+            slopes.setdefault(curve.exponent, []).append((curve, colour))
+    longest = [max(alike, key=lambda law: time_axis(law[0])[0][-1]) for alike in slopes.values()]
+    _label_slopes(ax, longest)
 
 
 def _label_slopes(ax: Axes, laws: list[tuple[xr.DataArray, str]]) -> None:
